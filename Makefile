@@ -1,0 +1,121 @@
+# Everything is made under build/. docs/programs.md describes the programs.
+#
+#   make build        the environment in build/env and the programs in build/release/bin
+#   make demo         rank sentences with a trained model; print its memory and latency
+#   make test         the tests that need no model download
+#   make test-asan    the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
+#   make test-tsan    the C++ tests under ThreadSanitizer
+#   make test-models  trained models, against ONNX Runtime
+#   make bench        speed and memory beside ONNX Runtime
+#   make lint         formatting, static checks and include levels
+
+.PHONY: build demo test test-asan test-tsan test-models bench lint
+.DELETE_ON_ERROR:
+# The builds and tests that these rules start already use every core.
+.NOTPARALLEL:
+
+ENV := build/env/bin
+VENV := build/venv/bin
+PEERS := build/peers/bin
+BIN := build/release/bin
+DATA := build/testdata
+MODELS := $(DATA)/models
+SCRIPTS := onnxruntime_test/models
+
+# The environment is never activated, since that would export compiler flags for old processors.
+export PATH := $(CURDIR)/$(ENV):$(PATH)
+export ORT_DISABLE_TELEMETRY := 1
+export HF_HUB_DISABLE_TELEMETRY := 1
+export TENON_RANDOM_GRAPHS := $(CURDIR)/$(DATA)/random
+export TENON_TRAINED_MODELS := $(CURDIR)/$(MODELS)
+export TENON_ONNX_TEST_DATA := \
+  $(CURDIR)/build/env/lib/python3.11/site-packages/onnx/backend/test/data
+
+build: build-release
+
+build-%: build/env.stamp
+	$(ENV)/cmake --preset $* --log-level=WARNING
+	$(ENV)/cmake --build --preset $*
+
+ctest-%: build-% $(DATA)/random.stamp
+	$(ENV)/ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel
+
+test: ctest-release build/venv.stamp $(DATA)/light.stamp
+	$(VENV)/pytest --quiet
+	$(BIN)/onnx_test_runner $(DATA)/light $(DATA)/random
+
+test-asan: ctest-asan
+test-tsan: ctest-tsan
+
+test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
+             $(MODELS)/gpt2.stamp
+	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
+	$(BIN)/trained_models_test
+
+# Without a network, the packages that fetch the model cannot be installed either.
+demo: build
+	@if $(MAKE) --no-print-directory $(DATA)/demo.stamp 2>build/demo.log; then \
+	  $(BIN)/demo $(DATA)/demo; \
+	else \
+	  echo "Could not download MiniLM (see build/demo.log): offline? Running SqueezeNet instead."; \
+	  $(MAKE) --silent $(DATA)/light.stamp && $(BIN)/demo $(DATA)/light/squeezenet; \
+	fi
+
+bench: build $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
+	$(PEERS)/python -m benchmarks.compare $(BENCH_FLAGS) $(MODELS)/minilm $(MODELS)/resnet50
+
+lint: build/venv.stamp
+	git ls-files -z '*.h' '*.cc' '*.inc' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
+	$(VENV)/python scripts/check_includes.py
+	$(VENV)/ruff check
+	$(VENV)/ruff format --check
+	$(VENV)/mypy
+	$(ENV)/cmake --preset release --log-level=WARNING
+	scripts/tidy.sh
+
+# Environments. A stamp marks a step that ran to its end.
+
+build/env.stamp: environment.yml
+	mkdir -p build
+	scripts/create_env.sh
+	touch $@
+
+build/venv.stamp: requirements/dev.txt build/env.stamp
+	$(ENV)/python -m venv --system-site-packages --without-pip build/venv
+	$(VENV)/python -m pip install --quiet --no-compile --requirement $<
+	touch $@
+
+build/peers.stamp: requirements/peers.txt | build/venv.stamp
+	$(ENV)/python -m venv --without-pip build/peers
+	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
+	touch $@
+
+build/export.stamp: requirements/export.txt build/peers.stamp
+	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
+	touch $@
+
+# Test data.
+
+CASES := onnxruntime_test/stress/cases.py
+
+$(DATA)/random.stamp: $(wildcard onnxruntime_test/stress/*.py) build/env.stamp
+	rm -rf $(DATA)/random
+	$(ENV)/python -m onnxruntime_test.stress.random_graphs $(DATA)/random --seed 0 --count 300
+	touch $@
+
+$(DATA)/light.stamp: $(SCRIPTS)/light_zoo.py $(CASES) build/env.stamp
+	$(ENV)/python -m onnxruntime_test.models.light_zoo $(DATA)/light
+	touch $@
+
+$(DATA)/demo.stamp: $(SCRIPTS)/demo_case.py $(SCRIPTS)/minilm.py $(CASES) build/peers.stamp
+	$(PEERS)/python -m onnxruntime_test.models.demo_case $(DATA)/demo
+	touch $@
+
+$(MODELS)/%/model.onnx: $(SCRIPTS)/export.py build/export.stamp
+	$(PEERS)/python -m onnxruntime_test.models.export $* $@
+
+$(MODELS)/resnet50.stamp: $(MODELS)/resnet50/model.onnx
+$(MODELS)/gpt2.stamp: $(MODELS)/gpt2/model.onnx
+$(MODELS)/%.stamp: $(addprefix $(SCRIPTS)/,trained.py minilm.py peer.py) $(CASES) build/peers.stamp
+	$(PEERS)/python -m onnxruntime_test.models.trained $(MODELS)/$*
+	touch $@

@@ -1,0 +1,103 @@
+"""Exports a trained PyTorch model to ONNX. Needs requirements/export.txt."""
+
+import argparse
+from pathlib import Path
+
+import torch
+import transformers
+
+OPSET = 18
+
+
+class Classifier(torch.nn.Module):
+    """pixel_values -> logits."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(self, pixel_values: torch.Tensor) -> torch.Tensor:
+        return self.model(pixel_values).logits
+
+
+class Decoder(torch.nn.Module):
+    """A causal language model whose cache is a flat list: key 0, value 0, key 1..."""
+
+    def __init__(self, model: torch.nn.Module) -> None:
+        super().__init__()
+        self.model = model
+
+    def forward(
+        self,
+        input_ids: torch.Tensor,
+        attention_mask: torch.Tensor,
+        position_ids: torch.Tensor,
+        past: list[torch.Tensor],
+    ) -> tuple[torch.Tensor, ...]:
+        cache = transformers.DynamicCache(zip(past[0::2], past[1::2], strict=True))
+        logits = self.model(
+            input_ids=input_ids,
+            attention_mask=attention_mask,
+            position_ids=position_ids,
+            past_key_values=cache,
+        ).logits
+        return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
+
+
+def export_resnet50() -> torch.onnx.ONNXProgram:
+    model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+    return torch.onnx.export(
+        Classifier(model).eval(),
+        (torch.zeros(2, 3, 224, 224),),
+        input_names=["pixel_values"],
+        output_names=["logits"],
+        dynamic_shapes=({0: "batch"},),
+        opset_version=OPSET,
+        verbose=False,
+    )
+
+
+def export_gpt2() -> torch.onnx.ONNXProgram:
+    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
+    layers, heads = model.config.n_layer, model.config.n_head
+    cache_names = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
+    # The exporter bakes in any example size that is 1 or equals another.
+    batch, new, old = 2, 3, 5
+    example = (
+        torch.zeros(batch, new, dtype=torch.int64),
+        torch.ones(batch, old + new, dtype=torch.int64),
+        torch.arange(old, old + new).repeat(batch, 1),
+        [torch.zeros(batch, heads, old, model.config.n_embd // heads) for _ in cache_names],
+    )
+    tokens = {0: "batch", 1: "sequence"}
+    return torch.onnx.export(
+        Decoder(model).eval(),
+        example,
+        input_names=["input_ids", "attention_mask", "position_ids"]
+        + [f"past_key_values.{name}" for name in cache_names],
+        output_names=["logits"] + [f"present.{name}" for name in cache_names],
+        dynamic_shapes=(
+            tokens,
+            {0: "batch", 1: "total_sequence"},
+            tokens,
+            [{0: "batch", 2: "past_sequence"} for _ in cache_names],
+        ),
+        opset_version=OPSET,
+        verbose=False,
+    )
+
+
+EXPORTERS = {"resnet50": export_resnet50, "gpt2": export_gpt2}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("name", choices=EXPORTERS)
+    parser.add_argument("out", type=Path, help="the .onnx file to write")
+    args = parser.parse_args()
+    args.out.parent.mkdir(parents=True, exist_ok=True)
+    EXPORTERS[args.name]().save(args.out, external_data=False)
+
+
+if __name__ == "__main__":
+    main()
