@@ -1,0 +1,30 @@
+cmake_minimum_required(VERSION 3.25)
+project(Tenon VERSION 0.1.0 LANGUAGES CXX)
+
+option(TENON_BUILD_TESTS "Build the tests" ON)
+set(TENON_SANITIZE "" CACHE STRING "Empty, address (which brings UBSan) or thread")
+
+include(cmake/Flags.cmake)
+include(cmake/Dependencies.cmake)
+include(cmake/Targets.cmake)
+
+# One target for each folder, lowest level first.
+tenon_library(common core/common
+  PUBLIC absl::status absl::statusor absl::strings absl::flat_hash_map absl::flat_hash_set
+         absl::function_ref Microsoft.GSL::GSL hwy::hwy Threads::Threads)
+tenon_library(planner core/planner)
+tenon_library(graph core/graph PUBLIC tenon_common PRIVATE ONNX::onnx protobuf::libprotobuf)
+tenon_library(ops core/ops PUBLIC tenon_graph)
+tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
+tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
+tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
+tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer PRIVATE ${CMAKE_DL_LIBS})
+
+if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
+  add_subdirectory(tools)
+endif()
+
+if(TENON_BUILD_TESTS)
+  enable_testing()
+  add_subdirectory(onnxruntime_test)
+endif()

@@ -1,0 +1,16 @@
+find_package(Threads REQUIRED)
+find_package(absl CONFIG REQUIRED)
+find_package(Microsoft.GSL CONFIG REQUIRED)
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(mimalloc CONFIG REQUIRED)
+find_package(hwy 1.3 CONFIG REQUIRED)
+find_package(CLI11 CONFIG REQUIRED)
+find_package(nlohmann_json CONFIG REQUIRED)
+
+# Each Highway target compiles every tuned kernel once more. On x86 that leaves AVX2, AVX-512 and
+# the baseline; on Arm, NEON, because the kernels size their tiles at compile time.
+set(disabled_targets HWY_SSSE3 HWY_SSE4 HWY_AVX3_DL HWY_AVX3_ZEN4 HWY_AVX3_SPR HWY_AVX10_2
+    HWY_SVE HWY_SVE2 HWY_SVE_256 HWY_SVE2_128)
+list(JOIN disabled_targets "|" disabled_targets)
+add_compile_definitions("HWY_DISABLED_TARGETS=(${disabled_targets})")

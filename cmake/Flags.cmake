@@ -1,0 +1,35 @@
+set(CMAKE_CXX_STANDARD 20)
+set(CMAKE_CXX_STANDARD_REQUIRED ON)
+set(CMAKE_CXX_EXTENSIONS OFF)
+set(CMAKE_CXX_SCAN_FOR_MODULES OFF)
+set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/bin)
+set(CMAKE_LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
+set(CMAKE_BUILD_RPATH "$ORIGIN/../lib")
+
+# -fPIC for programs too, since a precompiled header serves only code built with the same flags.
+add_compile_options(
+  "$<$<COMPILE_LANGUAGE:CXX>:-fPIC;-fno-semantic-interposition;-fno-math-errno>"
+  "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi>")
+
+if(TENON_SANITIZE STREQUAL "address")
+  # Abseil's hash maps do not compile with UBSan's three null checks.
+  set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all
+      -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
+elseif(TENON_SANITIZE STREQUAL "thread")
+  set(sanitizer_flags -fsanitize=thread)
+elseif(TENON_SANITIZE)
+  message(FATAL_ERROR "TENON_SANITIZE must be empty, address or thread, not ${TENON_SANITIZE}")
+endif()
+if(sanitizer_flags)
+  add_compile_options(${sanitizer_flags} -fno-omit-frame-pointer
+                      -include${PROJECT_SOURCE_DIR}/cmake/sanitizer_abi.h)
+  add_link_options(${sanitizer_flags})
+  set(CMAKE_DISABLE_PRECOMPILE_HEADERS ON)  # GCC takes one only as the first include.
+endif()
+
+find_program(CCACHE ccache)
+if(CCACHE)
+  set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1
+      CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
+endif()

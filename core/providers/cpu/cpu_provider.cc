@@ -1,0 +1,31 @@
+#include "core/providers/cpu/cpu_provider.h"
+
+#include "core/providers/cpu/kernels.h"
+
+namespace tenon {
+namespace cpu {
+namespace {
+
+class Cpu final : public Provider {
+ public:
+  std::string_view name() const override { return "cpu"; }
+
+  KernelOr MakeKernel(const KernelInfo& info) const override { return kernels_.Make(info); }
+
+ private:
+  KernelTable kernels_ = {ActivationKernels(), ArithmeticKernels(), CastKernels(),
+                          ConvKernels(),       GenerateKernels(),   IndexingKernels(),
+                          LayoutKernels(),     MatmulKernels(),     NormalizationKernels(),
+                          PoolKernels(),       ReduceKernels(),     ReshapeKernels(),
+                          SequenceKernels()};
+};
+
+}  // namespace
+}  // namespace cpu
+
+const Provider& CpuProvider() {
+  static const auto* const provider = new cpu::Cpu;
+  return *provider;
+}
+
+}  // namespace tenon

@@ -1,0 +1,176 @@
+#pragma once
+
+#include <atomic>
+#include <chrono>
+#include <cstddef>
+#include <cstdint>
+#include <filesystem>
+#include <functional>
+#include <map>
+#include <memory>
+#include <span>
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "tenon/data_type.h"
+#include "tenon/error.h"
+#include "tenon/model_info.h"
+#include "tenon/ort_value.h"
+
+namespace tenon {
+
+enum class OptimizationLevel {
+  kNone,
+  kBasic,  // Constant folding and the removal of dead code.
+  kAll,    // Fusions too.
+};
+
+enum class ExecutionMode {
+  kSequential,
+  kParallel,  // Independent branches run on the CPU at the same time.
+};
+
+struct ProviderOptions {
+  std::string name;  // "cpu" or "cuda".
+  std::map<std::string, std::string> options;
+};
+
+struct SessionOptions {
+  // In order of preference. The CPU comes last, listed or not, and takes what the others lack.
+  std::vector<ProviderOptions> providers;
+  OptimizationLevel optimization_level = OptimizationLevel::kAll;
+  ExecutionMode execution_mode = ExecutionMode::kSequential;
+  // Threads that share one step, the caller's included. 0 follows the CPU affinity and the quota
+  // of the cgroup.
+  int intra_op_num_threads = 0;
+  // Branches that run at once in parallel mode. 0 counts as above.
+  int inter_op_num_threads = 0;
+
+  // The next three exist to find faults, and never change a result.
+  bool enable_mem_reuse = true;      // Off: no value shares bytes with another.
+  bool enable_mem_pattern = true;    // Off: each value is allocated when its step is reached.
+  bool enable_cpu_mem_arena = true;  // Off: a request's memory is given back when it ends.
+
+  // Where to save the graph after optimisation, if anywhere.
+  std::filesystem::path optimized_model_filepath;
+
+  // Rarer settings, under ONNX Runtime's keys. A key that Tenon does not know logs a warning.
+  //   session.set_denormal_as_zero        "1" flushes denormals while a request runs.
+  //   session.intra_op.allow_spinning     "0" makes idle threads sleep at once.
+  //   session.force_spinning_stop         "1" makes them sleep as soon as a request ends.
+  //   session.intra_op_thread_affinities  Processors, counted from 1, for each thread but the
+  //                                       caller's: "1,2;3-4".
+  std::map<std::string, std::string> config;
+};
+
+// One executed step. The views are valid only during the call that reports it.
+struct StepRecord {
+  struct Argument {
+    DataType type;
+    std::span<const int64_t> shape;
+    bool is_weight;
+  };
+
+  size_t index;
+  std::string_view name;
+  std::string_view op_type;
+  std::string_view provider;
+  std::span<const Argument> inputs;
+  std::span<const Argument> outputs;
+  std::chrono::steady_clock::time_point start;
+  std::chrono::steady_clock::time_point end;
+};
+
+struct RunOptions {
+  // Once this is true, from any thread, the request stops between two steps with kCancelled.
+  const std::atomic<bool>* cancel = nullptr;
+  // Called after each step of the main graph. Steps then run one at a time.
+  std::function<void(const StepRecord&)> on_step;
+};
+
+// What a request needs, in bytes, over all devices.
+struct MemoryPlan {
+  size_t weight_bytes = 0;
+  size_t arena_bytes = 0;  // Every inner value and all scratch.
+  size_t output_bytes = 0;
+  // False if some shapes depend on data. The figures then cover the steps up to the first of them.
+  bool complete = true;
+};
+
+using NamedValues = std::map<std::string, OrtValue, std::less<>>;
+using NamedShapes = std::map<std::string, std::vector<int64_t>, std::less<>>;
+
+class IoBinding;
+
+// A loaded model. Any number of threads may call its methods at once, and a request that fails or
+// is cancelled leaves it usable.
+class InferenceSession {
+ public:
+  explicit InferenceSession(const std::filesystem::path& model, const SessionOptions& options = {});
+  // `model` is not used after the constructor returns.
+  explicit InferenceSession(std::span<const std::byte> model, const SessionOptions& options = {});
+  InferenceSession(InferenceSession&&) noexcept;
+  InferenceSession& operator=(InferenceSession&&) noexcept;
+  ~InferenceSession();
+
+  // The inputs that have no initializer. All but the optional ones must be fed, unless the
+  // requested outputs do not depend on them.
+  const std::vector<ValueInfo>& inputs() const;
+  // The inputs that have an initializer, which a feed may override.
+  const std::vector<ValueInfo>& overridable_initializers() const;
+  const std::vector<ValueInfo>& outputs() const;
+  const ModelMetadata& metadata() const;
+
+  // Returns the named outputs in that order, or all if none is named, and runs only what they
+  // need. Each owns its memory and may outlive the session. Feeds are never written.
+  std::vector<OrtValue> Run(const NamedValues& feeds, const std::vector<std::string>& outputs = {},
+                            const RunOptions& options = {}) const;
+
+  // Computes the bound outputs. Once warm, it makes no heap allocation, provided that each output
+  // is bound to a tensor and no shape depends on data.
+  void Run(IoBinding& binding, const RunOptions& options = {}) const;
+
+  // The memory that a request for all outputs takes with feeds of these shapes. Runs nothing and
+  // allocates no arena.
+  MemoryPlan Plan(const NamedShapes& feeds) const;
+
+ private:
+  friend class IoBinding;
+  class Impl;
+  std::shared_ptr<Impl> impl_;
+};
+
+// The feeds and output buffers of a request that is made again and again. One thread uses it at a
+// time. It keeps its session's model alive.
+class IoBinding {
+ public:
+  // Returns a tensor of exactly this type and shape.
+  using OutputAllocator = std::function<OrtValue(DataType type, std::span<const int64_t> shape)>;
+
+  explicit IoBinding(const InferenceSession& session);
+  IoBinding(IoBinding&&) noexcept;
+  IoBinding& operator=(IoBinding&&) noexcept;
+  ~IoBinding();
+
+  // Binding a name again replaces what it had.
+  void BindInput(std::string_view name, OrtValue value);
+
+  // The output is written to `tensor`, whose type and shape must be the result's. It may overlap
+  // a feed.
+  void BindOutput(std::string_view name, OrtValue tensor);
+  // `allocator` is called in each run, once the output's shape is known.
+  void BindOutput(std::string_view name, OutputAllocator allocator, Memory memory = Memory::kHost);
+  // Each run makes a new value.
+  void BindOutput(std::string_view name, Memory memory = Memory::kHost);
+
+  // The result of the last run.
+  const OrtValue& output(std::string_view name) const;
+
+ private:
+  friend class InferenceSession;
+  struct Impl;
+  std::unique_ptr<Impl> impl_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,29 @@
+find_package(GTest CONFIG REQUIRED)
+
+add_library(tenon_test_support STATIC support/kernel_test.cc)
+target_link_libraries(tenon_test_support PUBLIC tenon_cpu GTest::gmock GTest::gtest_main)
+target_precompile_headers(tenon_test_support PRIVATE ${TENON_PRECOMPILED_HEADERS} <gmock/gmock.h>)
+
+# One program for each FOLDER/NAME_test.cc, named after the last part of FOLDER and the file:
+# providers/cpu/matmul_test.cc makes cpu_matmul_test. The remaining arguments are its libraries.
+function(tenon_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*_test.cc)
+  cmake_path(GET folder FILENAME prefix)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source STEM stem)
+    set(name ${prefix}_${stem})
+    add_executable(${name} ${source})
+    target_link_libraries(${name} PRIVATE ${ARGN} tenon_test_support)
+    target_precompile_headers(${name} REUSE_FROM tenon_test_support)
+    target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)  # Halves the compile time.
+    add_test(NAME ${name} COMMAND ${name})
+  endforeach()
+endfunction()
+target_compile_options(tenon_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
+
+tenon_tests(common)
+tenon_tests(planner)
+tenon_tests(graph ONNX::onnx protobuf::libprotobuf)
+tenon_tests(ops)
+tenon_tests(optimizer tenon_optimizer)
+tenon_tests(providers/cpu)

@@ -1,0 +1,8 @@
+#!/usr/bin/env bash
+# Runs clang-tidy on the given source files, or on all that the build compiles.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+export PATH="$PWD/build/env/bin:$PATH"
+
+cmake --preset tidy >/dev/null
+run-clang-tidy -quiet -hide-progress -p build/tidy -j "$(nproc)" "${@:-\.cc$}"
