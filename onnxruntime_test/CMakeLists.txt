@@ -4,6 +4,9 @@ add_library(tenon_test_support STATIC support/kernel_test.cc)
 target_link_libraries(tenon_test_support PUBLIC tenon_cpu GTest::gmock GTest::gtest_main)
 target_precompile_headers(tenon_test_support PRIVATE ${TENON_PRECOMPILED_HEADERS} <gmock/gmock.h>)
 
+add_library(tenon_onnx_text STATIC support/onnx_text.cc)
+target_link_libraries(tenon_onnx_text PRIVATE ONNX::onnx protobuf::libprotobuf)
+
 # One program for each FOLDER/NAME_test.cc, named after the last part of FOLDER and the file:
 # providers/cpu/matmul_test.cc makes cpu_matmul_test. The remaining arguments are its libraries.
 function(tenon_tests folder)
@@ -23,7 +26,7 @@ target_compile_options(tenon_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 
 tenon_tests(common)
 tenon_tests(planner)
-tenon_tests(graph ONNX::onnx protobuf::libprotobuf)
+tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
 tenon_tests(ops)
-tenon_tests(optimizer tenon_optimizer)
+tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
 tenon_tests(providers/cpu)
