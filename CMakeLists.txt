@@ -19,6 +19,7 @@ tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
 tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
 tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer PRIVATE ${CMAKE_DL_LIBS})
+include(cmake/Cuda.cmake)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
   add_subdirectory(tools)
