@@ -1,0 +1,27 @@
+// Each family's table of CUDA kernels, defined in the file of that name.
+#pragma once
+
+#include <span>
+
+#include "core/framework/kernel.h"
+
+namespace tenon::cuda {
+
+// Our own kernels. NAME.cc holds the Kernel classes. NAME.cu holds the device code and the
+// launchers that NAME.h declares, and sees nothing of Abseil, which would slow nvcc down.
+std::span<const KernelRow> ActivationKernels();
+std::span<const KernelRow> ArithmeticKernels();
+std::span<const KernelRow> CastKernels();
+std::span<const KernelRow> GenerateKernels();
+std::span<const KernelRow> IndexingKernels();
+std::span<const KernelRow> LayoutKernels();
+std::span<const KernelRow> NormalizationKernels();
+std::span<const KernelRow> ReduceKernels();
+std::span<const KernelRow> ReshapeKernels();
+
+// On cuBLASLt and cuDNN.
+std::span<const KernelRow> ConvKernels();
+std::span<const KernelRow> MatmulKernels();
+std::span<const KernelRow> PoolKernels();
+
+}  // namespace tenon::cuda

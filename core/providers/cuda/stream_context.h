@@ -1,0 +1,41 @@
+// The tests also build our own kernels without the CUDA toolkit, so this header may declare the
+// types of NVIDIA's libraries but not include their headers.
+#pragma once
+
+#include <cuda_runtime.h>
+
+#include <utility>
+
+#include "core/common/status.h"
+#include "core/framework/kernel.h"
+#include "core/providers/cuda/fault.h"
+
+namespace tenon::cuda {
+
+// What ComputeContext::stream points to. Whatever a kernel queues on it may be captured in a graph,
+// so Compute never synchronises, allocates or reads device memory.
+struct StreamContext {
+  cudaStream_t stream = nullptr;
+  Fault* fault = nullptr;  // Valid on the host and on the device. Streams may share one.
+};
+
+inline const StreamContext& StreamOf(const ComputeContext& context) {
+  return *static_cast<const StreamContext*>(context.stream);
+}
+
+// Reports what the record holds, and clears it. Every stream that uses it must be idle.
+inline absl::Status TakeFault(Fault& record) {
+  const Fault fault = std::exchange(record, {});
+  if (fault.raised == 0) return absl::OkStatus();
+  return InvalidArgument("index ", fault.index, " is out of range for an axis of size ",
+                         fault.extent);
+}
+
+// Turns what a launcher returned into a status.
+inline absl::Status LaunchStatus(cudaError_t error) {
+  if (error == cudaSuccess) return absl::OkStatus();
+  return absl::InternalError(
+      absl::StrCat("a CUDA kernel failed to launch: ", cudaGetErrorString(error)));
+}
+
+}  // namespace tenon::cuda
