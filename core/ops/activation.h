@@ -1,0 +1,76 @@
+// Operators that map each element of one tensor on its own. NaN in gives NaN out.
+#pragma once
+
+#include "core/ops/node_reader.h"
+#include "core/ops/op.h"
+#include "core/ops/type_class.h"
+
+namespace tenon {
+
+enum class UnaryFunction {
+  kAbs,
+  kNeg,
+  kSign,
+  kRelu,
+  kLeakyRelu,    // x < 0 ? alpha x : x
+  kSelu,         // beta (x < 0 ? alpha (e^x - 1) : x). Elu is this with a beta of 1.
+  kSigmoid,      // 1 / (1 + e^-x)
+  kHardSigmoid,  // alpha x + beta, clamped to [0, 1]
+  kHardSwish,    // x HardSigmoid(x)
+  kSoftplus,
+  kTanh,
+  kGelu,
+  kGeluTanh,
+  kErf,
+  kExp,
+  kLog,
+  kSqrt,
+  kReciprocal,
+  kSin,
+  kCos,
+  kFloor,
+  kCeil,
+  kRound,  // Halves go to the even neighbour.
+  kNot,
+  kIsNaN,
+  kIsInf,  // Detects +inf if alpha is not 0, and -inf if beta is not 0.
+};
+
+class UnaryOp : public Op {
+ public:
+  UnaryOp(NodeReader& node, UnaryFunction function, TypeClass types = TypeClass::kFloat);
+
+  UnaryFunction function() const { return function_; }
+  float alpha() const { return alpha_; }
+  float beta() const { return beta_; }
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override;
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+
+ private:
+  UnaryFunction function_;
+  TypeClass types_;
+  float alpha_ = 0;
+  float beta_ = 0;
+};
+
+// Min(Max(x, low), high). Inputs 1 and 2, where present, hold one element each: the bounds.
+class ClipOp : public Op {
+ public:
+  explicit ClipOp(NodeReader& node);
+
+  // What stands for an omitted input: the attribute before opset 11, and an infinity since.
+  float low() const { return low_; }
+  float high() const { return high_; }
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override;
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+
+ private:
+  float low_;
+  float high_;
+};
+
+}  // namespace tenon

@@ -1,0 +1,78 @@
+// Operators that fold a tensor along some of its axes.
+#pragma once
+
+#include <bitset>
+#include <cstdint>
+
+#include "core/ops/axis_split.h"
+#include "core/ops/node_reader.h"
+#include "core/ops/op.h"
+
+namespace tenon {
+
+// Integers are summed in 64 bits, and the result wraps into their own type. NaN wins in kMax and
+// kMin, and the Arg forms point at it. Of no elements, the mean is NaN (0 for integers), kMax and
+// kMin give the far end of the type's range, and the Arg forms are an error.
+enum class Reduction {
+  kSum,
+  kMean,
+  kMax,
+  kMin,
+  kProd,
+  kL1,
+  kL2,
+  kSumSquare,
+  kLogSum,
+  kLogSumExp,
+  kArgMax,
+  kArgMin,
+};
+
+using AxisSet = std::bitset<kMaxRank>;
+
+// The Reduce operators, ArgMax and ArgMin.
+class ReduceOp : public Op {
+ public:
+  ReduceOp(NodeReader& node, Reduction reduction);
+
+  Reduction reduction() const { return reduction_; }
+  bool gives_index() const {
+    return reduction_ == Reduction::kArgMax || reduction_ == Reduction::kArgMin;
+  }
+  // Whether the last of equal extremes is the one whose index is given.
+  bool select_last_index() const { return select_last_index_; }
+
+  // The axes of input 0 that are folded. With none, each element is a set of its own, and is
+  // still squared by kSumSquare, for example.
+  absl::StatusOr<AxisSet> Axes(Args inputs) const;
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override;
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+
+ private:
+  Reduction reduction_;
+  Dims axes_;  // Input 1 takes their place, if present.
+  bool keep_dims_;
+  bool noop_with_empty_axes_;
+  bool select_last_index_;
+};
+
+class CumSumOp : public Op {
+ public:
+  explicit CumSumOp(NodeReader& node);
+
+  bool exclusive() const { return exclusive_; }
+  bool reverse() const { return reverse_; }
+  static absl::StatusOr<AxisSplit> Split(Args inputs);
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override;
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+
+ private:
+  bool exclusive_;
+  bool reverse_;
+};
+
+}  // namespace tenon

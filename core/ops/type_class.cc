@@ -1,0 +1,26 @@
+#include "core/ops/type_class.h"
+
+#include "core/ops/op.h"
+
+namespace tenon {
+
+absl::Status ExpectTypeClass(std::span<const ValueType> inputs, size_t position, TypeClass types) {
+  using enum DataType;
+  if (position >= inputs.size()) return absl::OkStatus();
+  switch (types) {
+    case TypeClass::kFloat:
+      return ExpectTensorOf(inputs, position, {kFloat32, kFloat64, kFloat16, kBFloat16});
+    case TypeClass::kBool:
+      return ExpectTensorOf(inputs, position, {kBool});
+    case TypeClass::kNumber:
+      if (inputs[position].element == kBool) {
+        return InvalidModel("input ", position, " is bool but must hold numbers");
+      }
+      break;
+    case TypeClass::kAny:
+      break;
+  }
+  return ExpectTensorOf(inputs, position, {inputs[position].element});
+}
+
+}  // namespace tenon
