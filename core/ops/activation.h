@@ -1,40 +1,12 @@
 // Operators that map each element of one tensor on its own. NaN in gives NaN out.
 #pragma once
 
+#include "core/ops/functions.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 #include "core/ops/type_class.h"
 
 namespace tenon {
-
-enum class UnaryFunction {
-  kAbs,
-  kNeg,
-  kSign,
-  kRelu,
-  kLeakyRelu,    // x < 0 ? alpha x : x
-  kSelu,         // beta (x < 0 ? alpha (e^x - 1) : x). Elu is this with a beta of 1.
-  kSigmoid,      // 1 / (1 + e^-x)
-  kHardSigmoid,  // alpha x + beta, clamped to [0, 1]
-  kHardSwish,    // x HardSigmoid(x)
-  kSoftplus,
-  kTanh,
-  kGelu,
-  kGeluTanh,
-  kErf,
-  kExp,
-  kLog,
-  kSqrt,
-  kReciprocal,
-  kSin,
-  kCos,
-  kFloor,
-  kCeil,
-  kRound,  // Halves go to the even neighbour.
-  kNot,
-  kIsNaN,
-  kIsInf,  // Detects +inf if alpha is not 0, and -inf if beta is not 0.
-};
 
 class UnaryOp : public Op {
  public:

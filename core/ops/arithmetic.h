@@ -1,38 +1,12 @@
 // Operators that combine tensors element by element, after broadcasting them to one shape.
 #pragma once
 
+#include "core/ops/functions.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 #include "core/ops/type_class.h"
 
 namespace tenon {
-
-// Integers wrap on overflow, and their quotient and remainder by zero are zero.
-enum class BinaryFunction {
-  kAdd,  // Also Sum.
-  kSub,
-  kMul,
-  kDiv,   // Integers round toward zero.
-  kPow,   // The exponent may be of another type.
-  kMod,   // Integers only. The remainder has the divisor's sign.
-  kFmod,  // The remainder has the dividend's sign.
-  kPRelu,
-  kMax,  // NaN wins, here and in kMin.
-  kMin,
-  kMean,  // The sum of all the inputs, divided by their number.
-  kEqual,
-  kGreater,
-  kGreaterOrEqual,
-  kLess,
-  kLessOrEqual,
-  kAnd,
-  kOr,
-  kXor,
-};
-
-constexpr bool IsComparison(BinaryFunction function) {
-  return function >= BinaryFunction::kEqual && function <= BinaryFunction::kLessOrEqual;
-}
 
 // Max, Min, Sum and Mean take any number of inputs, and fold them from the left. With more than
 // two, none may be overwritten, so the output can hold the result so far.

@@ -5,28 +5,11 @@
 #include <cstdint>
 
 #include "core/ops/axis_split.h"
+#include "core/ops/functions.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 
 namespace tenon {
-
-// Integers are summed in 64 bits, and the result wraps into their own type. NaN wins in kMax and
-// kMin, and the Arg forms point at it. Of no elements, the mean is NaN (0 for integers), kMax and
-// kMin give the far end of the type's range, and the Arg forms are an error.
-enum class Reduction {
-  kSum,
-  kMean,
-  kMax,
-  kMin,
-  kProd,
-  kL1,
-  kL2,
-  kSumSquare,
-  kLogSum,
-  kLogSumExp,
-  kArgMax,
-  kArgMin,
-};
 
 using AxisSet = std::bitset<kMaxRank>;
 
