@@ -18,9 +18,7 @@ struct ConvGeometry {
   int64_t filters = 0;   // Outputs of each group.
   Window window;
 
-  int64_t taps() const {
-    return window.axes[0].kernel * window.axes[1].kernel * window.axes[2].kernel;
-  }
+  int64_t taps() const { return window.taps(); }
 };
 
 // Conv and tenon.FusedConv.

@@ -62,6 +62,9 @@ absl::StatusOr<Window> WindowAttributes::Resolve(const Dims& input, const Dims& 
   TENON_RETURN_IF_ERROR(ExpectLength("strides", strides_, rank));
   TENON_RETURN_IF_ERROR(ExpectLength("dilations", dilations_, rank));
   TENON_RETURN_IF_ERROR(ExpectLength("pads", pads_, 2 * rank));
+  if (!ByteSize(DataType::kUint8, kernel).ok()) {
+    return InvalidArgument("a window of shape ", kernel, " has more than 2^48 taps");
+  }
 
   Window window = {.rank = rank};
   for (int i = 0; i < rank; ++i) {

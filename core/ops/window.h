@@ -66,6 +66,33 @@ struct Window {
 
   int64_t input_size() const { return axes[0].input * axes[1].input * axes[2].input; }
   int64_t output_size() const { return axes[0].output * axes[1].output * axes[2].output; }
+  int64_t taps() const { return axes[0].kernel * axes[1].kernel * axes[2].kernel; }
+
+  // Calls `body(tap, input)` for each tap of one output's window that falls on the input. All three
+  // are row-major numbers.
+  template <typename Body>
+  void ForEachTapInside(int64_t output, Body&& body) const {
+    const auto& [depth, height, width] = axes;
+    const auto [z, y, x] = Coordinates(output);
+    const IndexRange slices = depth.TapsInside(z);
+    const IndexRange rows = height.TapsInside(y);
+    const IndexRange columns = width.TapsInside(x);
+    for (int64_t i = slices.begin; i < slices.end; ++i) {
+      for (int64_t j = rows.begin; j < rows.end; ++j) {
+        const int64_t tap_row = i * height.kernel + j;
+        const int64_t input_row = depth.InputAt(z, i) * height.input + height.InputAt(y, j);
+        for (int64_t k = columns.begin; k < columns.end; ++k) {
+          body(tap_row * width.kernel + k, input_row * width.input + width.InputAt(x, k));
+        }
+      }
+    }
+  }
+
+  // Where the output with this row-major number lies on each axis.
+  std::array<int64_t, kMaxWindowRank> Coordinates(int64_t output) const {
+    const int64_t row = output / axes[2].output;
+    return {row / axes[1].output, row % axes[1].output, output % axes[2].output};
+  }
 
   // [batch, channels, the real axes' outputs...].
   Dims OutputShape(int64_t batch, int64_t channels) const;

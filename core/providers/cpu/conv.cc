@@ -1,7 +1,202 @@
+#include "core/ops/conv.h"
+
+#include <algorithm>
+
+#include "core/providers/cpu/accumulator.h"
+#include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/kernels.h"
+#include "core/providers/cpu/plane_blocks.h"
+#include "core/providers/cpu/window_simd.h"
 
 namespace tenon::cpu {
+namespace {
 
-std::span<const KernelRow> ConvKernels() { return {}; }
+template <typename T>
+const T* BiasOf(Args inputs) {
+  return inputs.has(2) ? inputs[2].as<T>() : nullptr;
+}
+
+// Each group of each image is a product: filters [filters, channels * taps] times patches
+// [channels * taps, outputs], which is that part of an NCHW output as it stands. The patches exist
+// only as the block that a thread has just packed.
+//
+// A depthwise convolution would fill one row of each tile, so it slides its windows directly.
+class FloatConvKernel : public Kernel {
+ public:
+  FloatConvKernel(const ConvOp& op, const GemmRoutines& routines, const float* packed_filters)
+      : Kernel(packed_filters ? KernelTraits{.packed_inputs = {1}} : KernelTraits()),
+        op_(op),
+        gemm_routines_(routines),
+        window_routines_(ChooseWindowRoutines()),
+        packed_filters_(packed_filters) {}
+
+  static bool IsDepthwise(const Dims& weights, int64_t groups) {
+    return groups > 1 && weights[0] == groups && weights[1] == 1;
+  }
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    auto& params = context.params<Params>();
+    TENON_ASSIGN_OR_RETURN(params.conv, op_.Geometry(context.inputs));
+    const ConvGeometry& conv = params.conv;
+    if (!FitsWindowRoutines(conv.window)) {
+      return NotImplemented("a channel of input ", context.inputs[0].shape,
+                            " with its padding is over the limit of 2^31 elements");
+    }
+    // Padding alone can give an empty input some outputs. They are just the bias.
+    const bool empty = context.inputs[0].size() == 0;
+    params.depthwise = !empty && IsDepthwise(context.inputs[1].shape, conv.groups);
+    if (params.depthwise) return absl::OkStatus();
+
+    params.gemm =
+        Gemm(gemm_routines_,
+             {.count = conv.batch * conv.groups,
+              .m = conv.filters,
+              .n = conv.window.output_size(),
+              .k = empty ? 0 : conv.channels * conv.taps()},
+             packed_filters_ ? Weights::kA : Weights::kNeither, op_.activation(), context.threads);
+    context.scratch_bytes = params.gemm.scratch_bytes();
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& params = context.params<Params>();
+    if (params.depthwise) {
+      SlideWindows(context, params.conv);
+    } else {
+      MultiplyPatches(context, params.conv, params.gemm);
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Params {
+    ConvGeometry conv;
+    bool depthwise;
+    Gemm gemm;
+  };
+
+  void SlideWindows(const ComputeContext& context, const ConvGeometry& conv) const {
+    ForEachPlaneBlock(context, conv.window, [&](const PlaneBlock& block) {
+      window_routines_.depthwise(block, conv.groups, context.inputs[1].as<float>(),
+                                 BiasOf<float>(context.inputs));
+      for (int64_t plane = block.planes.begin; plane < block.planes.end; ++plane) {
+        float* outputs = block.output + plane * conv.window.output_size() + block.outputs.begin;
+        gemm_routines_.activate(op_.activation(), outputs, block.outputs.size());
+      }
+    });
+  }
+
+  void MultiplyPatches(const ComputeContext& context, const ConvGeometry& conv,
+                       const Gemm& gemm) const {
+    const Window& window = conv.window;
+    const std::span<const float> x(context.inputs[0].as<float>(), context.inputs[0].size());
+    const float* filters = packed_filters_ ? packed_filters_ : context.inputs[1].as<float>();
+    const int64_t depth = conv.channels * conv.taps();
+    const int64_t group_size = depth * RoundUp(conv.filters, packed_filters_ ? kTileRows : 1);
+    const float* bias = BiasOf<float>(context.inputs);
+
+    const auto product = [&](int64_t index) {
+      const int64_t group = index % conv.groups;
+      return Product{
+          .a = {filters + group * group_size, depth, 1},
+          .b = {x.data() + index * conv.channels * window.input_size(), window.input_size(), 1},
+          .bias = {bias ? bias + group * conv.filters : nullptr, 1, 0},
+          .c = context.outputs[0].as<float>() + index * conv.filters * window.output_size()};
+    };
+    const auto pack_patches = [&](int64_t index, IndexRange rows, IndexRange columns, float* to) {
+      window_routines_.pack_patches(window, x, index * conv.channels, rows, columns,
+                                    gemm_routines_.panel_width, to);
+    };
+    // The patches of a pointwise convolution are its input.
+    const bool pointwise = std::ranges::all_of(window.axes, &WindowAxis::is_identity);
+    const Gemm::Packer packer = pack_patches;
+    gemm.Run(*context.threads, context.scratch, product, pointwise ? nullptr : &packer);
+  }
+
+  const ConvOp& op_;
+  const GemmRoutines& gemm_routines_;
+  const WindowRoutines& window_routines_;
+  const float* packed_filters_;  // Null if they are not constant, or depthwise.
+};
+
+template <typename T>
+class PlainConvKernel : public Kernel {
+ public:
+  explicit PlainConvKernel(const ConvOp& op) : op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    TENON_ASSIGN_OR_RETURN(context.params<ConvGeometry>(), op_.Geometry(context.inputs));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    constexpr int64_t kProductsPerTask = 1 << 14;
+    const auto& conv = context.params<ConvGeometry>();
+    T* y = context.outputs[0].as<T>();
+    context.threads->ForRanges(context.outputs[0].size(),
+                               kProductsPerTask / (conv.channels * conv.taps() + 1),
+                               [&](int64_t begin, int64_t end, int /*worker*/) {
+                                 for (int64_t i = begin; i < end; ++i)
+                                   y[i] = OutputAt(context.inputs, conv, i);
+                               });
+    return absl::OkStatus();
+  }
+
+ private:
+  static T OutputAt(Args inputs, const ConvGeometry& conv, int64_t position) {
+    const int64_t plane_size = conv.window.input_size();
+    const int64_t taps = conv.taps();
+    const int64_t plane = position / conv.window.output_size();
+    const int64_t filter = plane % (conv.groups * conv.filters);
+    const T* x = inputs[0].as<T>() + plane / conv.filters * conv.channels * plane_size;
+    const T* w = inputs[1].as<T>() + filter * conv.channels * taps;
+    const T* bias = BiasOf<T>(inputs);
+
+    Accumulator<T> sum = bias ? ToAccumulator(bias[filter]) : 0;
+    if (conv.channels > 0) {
+      conv.window.ForEachTapInside(
+          position % conv.window.output_size(), [&](int64_t tap, int64_t input) {
+            for (int64_t c = 0; c < conv.channels; ++c) {
+              sum += ToAccumulator(x[c * plane_size + input]) * ToAccumulator(w[c * taps + tap]);
+            }
+          });
+    }
+    return hwy::ConvertScalarTo<T>(sum);
+  }
+
+  const ConvOp& op_;
+};
+
+KernelOr MakeConv(const KernelInfo& info) {
+  const auto& op = info.op_as<ConvOp>();
+  if (info.input_type(0) != DataType::kFloat32) {
+    return Dispatch(TypeList<double, Float16, BFloat16>(), info.input_type(0),
+                    [&]<typename T>() { return NewKernel<PlainConvKernel<T>>(op); });
+  }
+  const GemmRoutines& routines = ChooseGemmRoutines();
+  const float* packed_filters = nullptr;
+  // Weights of a wrong shape are left for the shape rule to report.
+  if (const Constant* w = info.constant(1);
+      w != nullptr && w->shape().size() > 2 && w->shape()[0] % op.groups() == 0 &&
+      !FloatConvKernel::IsDepthwise(w->shape(), op.groups())) {
+    const PackedShape shape = {.count = op.groups(),
+                               .rows = w->shape().Product(1, w->shape().size()),
+                               .columns = w->shape()[0] / op.groups(),
+                               .width = kTileRows};
+    TENON_ASSIGN_OR_RETURN(packed_filters,
+                           PackWeights(routines, *w, shape, /*transposed=*/true, info.weights));
+  }
+  return NewKernel<FloatConvKernel>(op, routines, packed_filters);
+}
+
+}  // namespace
+
+std::span<const KernelRow> ConvKernels() {
+  static constexpr KernelRow kRows[] = {
+      {"Conv", MakeConv},
+      {"tenon.FusedConv", MakeConv},
+  };
+  return kRows;
+}
 
 }  // namespace tenon::cpu

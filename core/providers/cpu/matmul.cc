@@ -1,7 +1,211 @@
+#include "core/ops/matmul.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+#include <limits>
+
+#include "core/common/loop_nest.h"
+#include "core/providers/cpu/accumulator.h"
+#include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/kernels.h"
 
 namespace tenon::cpu {
+namespace {
 
-std::span<const KernelRow> MatmulKernels() { return {}; }
+// Elements of a plain loop that are worth handing to a thread.
+constexpr int64_t kGrain = 1 << 15;
+
+// Turns the innermost batch axes into more rows, while they share B and A's strides allow it. One
+// tall product reads B once.
+void StackRows(MatMulGeometry& g) {
+  while (!g.batch.empty() && g.b.batch.back() == 0 && g.c.row == 0) {
+    if (g.m == 1) g.a.row = g.a.batch.back();
+    if (g.batch.back() != 1 && g.a.batch.back() != g.m * g.a.row) return;
+    g.m *= g.batch.back();
+    for (Dims* axes : {&g.batch, &g.a.batch, &g.b.batch, &g.c.batch}) axes->pop_back();
+  }
+}
+
+struct Layout {
+  MatMulGeometry geometry;
+  LoopNest<2> batches;  // Over A and B.
+};
+
+absl::StatusOr<Layout> LayOut(const MatMulOp& op, Args inputs) {
+  TENON_ASSIGN_OR_RETURN(MatMulGeometry g, op.Geometry(inputs));
+  if (g.k == 0) g.a = g.b = {Dims::Filled(g.batch.size(), 0)};  // Empty tensors have no address.
+  StackRows(g);
+  return Layout{g, LoopNest<2>(g.batch, {g.a.batch, g.b.batch})};
+}
+
+bool IsScaled(const MatMulOp& op) { return op.alpha() != 1 || op.beta() != 1; }
+
+// alpha * product + beta * c. Integers go through double, and saturate.
+template <typename T>
+T Scale(const MatMulOp& op, Accumulator<T> product, T c) {
+  if constexpr (std::is_integral_v<T>) {
+    const double value = op.alpha() * static_cast<double>(static_cast<T>(product)) +
+                         op.beta() * static_cast<double>(c);
+    using Limits = std::numeric_limits<T>;
+    if (value >= static_cast<double>(Limits::max())) return Limits::max();
+    if (value <= static_cast<double>(Limits::min())) return Limits::min();
+    return std::isnan(value) ? 0 : static_cast<T>(value);
+  } else {
+    return hwy::ConvertScalarTo<T>(op.alpha() * product + op.beta() * ToAccumulator(c));
+  }
+}
+
+// As in BLAS, a beta of zero means that C is not read.
+template <typename T>
+const T* AddendOf(const MatMulOp& op, Args inputs) {
+  return inputs.has(2) && op.beta() != 0 ? inputs[2].as<T>() : nullptr;
+}
+
+class FloatMatMulKernel : public Kernel {
+ public:
+  FloatMatMulKernel(const MatMulOp& op, const GemmRoutines& routines, const float* packed_b)
+      : Kernel(packed_b ? KernelTraits{.strided_inputs = {0}, .packed_inputs = {1}}
+                        : KernelTraits{.strided_inputs = {0, 1}}),
+        op_(op),
+        routines_(routines),
+        packed_b_(packed_b) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    auto& params = context.params<Params>();
+    TENON_ASSIGN_OR_RETURN(params.layout, LayOut(op_, context.inputs));
+    const MatMulGeometry& g = params.layout.geometry;
+    params.gemm =
+        Gemm(routines_, {g.batch.Product(), g.m, g.n, g.k},
+             packed_b_ ? Weights::kB : Weights::kNeither, op_.activation(), context.threads);
+    context.scratch_bytes = params.gemm.scratch_bytes();
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& params = context.params<Params>();
+    const MatMulGeometry& g = params.layout.geometry;
+    const float* a = context.inputs[0].as<float>();
+    const float* b = packed_b_ ? packed_b_ : context.inputs[1].as<float>();
+    const MatrixView c = {AddendOf<float>(op_, context.inputs), g.c.row, g.c.column};
+    auto* y = context.outputs[0].as<float>();
+
+    params.gemm.Run(*context.threads, context.scratch, [&](int64_t index) {
+      const auto [a_offset, b_offset] = params.layout.batches.OffsetsAt(index);
+      return Product{.a = {a + a_offset, g.a.row, g.a.column},
+                     .b = {b + b_offset, g.b.row, g.b.column},
+                     .bias = IsScaled(op_) ? MatrixView() : c,
+                     .c = y + index * g.m * g.n};
+    });
+
+    // Models seldom scale, so it takes a pass of its own and costs the tiles nothing.
+    if (IsScaled(op_)) {
+      context.threads->ForRanges(
+          g.m, kGrain / g.n, [&](int64_t begin, int64_t end, int /*worker*/) {
+            for (int64_t i = begin; i < end; ++i) {
+              for (int64_t j = 0; j < g.n; ++j) {
+                y[i * g.n + j] = Scale<float>(op_, y[i * g.n + j], c.data ? *c.From(i, j).data : 0);
+              }
+            }
+          });
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Params {
+    Layout layout;
+    Gemm gemm;
+  };
+
+  const MatMulOp& op_;
+  const GemmRoutines& routines_;
+  const float* packed_b_;  // Null unless B is a constant matrix.
+};
+
+template <typename T>
+class PlainMatMulKernel : public Kernel {
+ public:
+  explicit PlainMatMulKernel(const MatMulOp& op) : Kernel({.strided_inputs = {0, 1}}), op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    TENON_ASSIGN_OR_RETURN(context.params<Layout>(), LayOut(op_, context.inputs));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& layout = context.params<Layout>();
+    const MatMulGeometry& g = layout.geometry;
+    context.threads->ForRanges(g.batch.Product() * g.m, kGrain / g.n / (g.k + 1),
+                               [&](int64_t begin, int64_t end, int /*worker*/) {
+                                 for (int64_t row = begin; row < end; ++row) {
+                                   MultiplyRow(context, layout, row);
+                                 }
+                               });
+    return absl::OkStatus();
+  }
+
+ private:
+  // `row` counts through the whole batch.
+  void MultiplyRow(const ComputeContext& context, const Layout& layout, int64_t row) const {
+    constexpr int64_t kRun = 128;  // Columns that are summed side by side.
+    const MatMulGeometry& g = layout.geometry;
+    const int64_t i = row % g.m;
+    const auto [a_offset, b_offset] = layout.batches.OffsetsAt(row / g.m);
+    const T* a = context.inputs[0].as<T>() + a_offset + i * g.a.row;
+    const T* b = context.inputs[1].as<T>() + b_offset;
+    const T* c = AddendOf<T>(op_, context.inputs);
+    T* y = context.outputs[0].as<T>() + row * g.n;
+
+    for (int64_t first = 0; first < g.n; first += kRun) {
+      const int64_t end = std::min(first + kRun, g.n);
+      std::array<Accumulator<T>, kRun> sums{};
+      for (int64_t k = 0; k < g.k; ++k) {
+        const Accumulator<T> factor = ToAccumulator(a[k * g.a.column]);
+        for (int64_t j = first; j < end; ++j) {
+          sums[j - first] += factor * ToAccumulator(b[k * g.b.row + j * g.b.column]);
+        }
+      }
+      for (int64_t j = first; j < end; ++j) {
+        const T addend = c ? c[i * g.c.row + j * g.c.column] : T{};
+        y[j] = IsScaled(op_) ? Scale(op_, sums[j - first], addend)
+                             : hwy::ConvertScalarTo<T>(sums[j - first] + ToAccumulator(addend));
+      }
+    }
+  }
+
+  const MatMulOp& op_;
+};
+
+KernelOr MakeMatMul(const KernelInfo& info) {
+  const auto& op = info.op_as<MatMulOp>();
+  if (info.input_type(0) != DataType::kFloat32) {
+    return Dispatch(TypeList<double, Float16, BFloat16, int32_t, int64_t, uint32_t, uint64_t>(),
+                    info.input_type(0),
+                    [&]<typename T>() { return NewKernel<PlainMatMulKernel<T>>(op); });
+  }
+  const GemmRoutines& routines = ChooseGemmRoutines();
+  const float* packed_b = nullptr;
+  if (const Constant* b = info.constant(1); b != nullptr && b->shape().size() == 2) {
+    const bool transposed = op.transpose_b();
+    const PackedShape shape = {.count = 1,
+                               .rows = b->shape()[transposed ? 1 : 0],
+                               .columns = b->shape()[transposed ? 0 : 1],
+                               .width = routines.panel_width};
+    TENON_ASSIGN_OR_RETURN(packed_b, PackWeights(routines, *b, shape, transposed, info.weights));
+  }
+  return NewKernel<FloatMatMulKernel>(op, routines, packed_b);
+}
+
+}  // namespace
+
+std::span<const KernelRow> MatmulKernels() {
+  static constexpr KernelRow kRows[] = {
+      {"Gemm", MakeMatMul},
+      {"MatMul", MakeMatMul},
+      {"tenon.FusedMatMul", MakeMatMul},
+  };
+  return kRows;
+}
 
 }  // namespace tenon::cpu

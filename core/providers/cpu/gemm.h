@@ -1,0 +1,87 @@
+// Products of float matrices: how they are cut into blocks and shared among threads.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+#include "absl/functional/function_ref.h"
+#include "core/common/thread_pool.h"
+#include "core/framework/weight_store.h"
+#include "core/ops/window.h"
+#include "core/providers/cpu/gemm_simd.h"
+
+namespace tenon::cpu {
+
+// `count` products [m,k] x [k,n].
+struct GemmShape {
+  int64_t count = 1;
+  int64_t m = 1;
+  int64_t n = 1;
+  int64_t k = 1;
+};
+
+// C = activation(bias + A * B). Of a factor that is a weight, only `data` counts.
+struct Product {
+  MatrixView a;
+  MatrixView b;
+  MatrixView bias;  // Optional. Its column stride is 0 or 1.
+  float* c;         // Dense.
+};
+
+// The schedule for one shape. Results are the same to the bit under every schedule.
+class Gemm {
+ public:
+  // Gives the product with this number.
+  using Products = absl::FunctionRef<Product(int64_t index)>;
+  // Packs part of one product's B, in panels that lie rows.size() * panel_width apart.
+  using Packer =
+      absl::FunctionRef<void(int64_t index, IndexRange rows, IndexRange columns, float* panels)>;
+
+  Gemm() = default;
+  // Only shape.k may be zero.
+  Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
+       FusedActivation activation, int threads);
+
+  // Room for each thread to pack one block of B.
+  size_t scratch_bytes() const { return threads_ * packed_block_size_ * sizeof(float); }
+
+  // With a `packer`, B need not exist as a matrix, and Product::b is ignored.
+  void Run(ThreadPool& threads, std::byte* scratch, Products products,
+           const Packer* packer = nullptr) const;
+
+ private:
+  void Partition(int threads);
+  void RunTask(int64_t task, Products products, const Packer* packer, float* packed) const;
+
+  const GemmRoutines* routines_ = nullptr;
+  GemmShape shape_;
+  Weights weights_ = Weights::kNeither;
+  FusedActivation activation_ = FusedActivation::kNone;
+  int threads_ = 1;
+  int64_t strips_ = 0;  // Of kTileRows rows.
+  int64_t panels_ = 0;
+  // A task is one row block by one column block of C, which it takes through all the depth blocks.
+  int64_t row_blocks_ = 1;
+  int64_t column_blocks_ = 1;
+  int64_t depth_block_size_ = 0;
+  int64_t packed_block_size_ = 0;
+  int64_t grain_ = 1;  // Tasks that a thread takes at a time.
+};
+
+// `count` matrices [rows, columns], packed in panels of `width`.
+struct PackedShape {
+  int64_t count;
+  int64_t rows;
+  int64_t columns;
+  int64_t width;
+
+  int64_t matrix_size() const { return rows * RoundUp(columns, width); }
+};
+
+// Packs a float constant that holds those matrices or, if `transposed`, their transposes. Holds
+// only about kReadChunkBytes of the constant at a time.
+absl::StatusOr<const float*> PackWeights(const GemmRoutines& routines, const Constant& constant,
+                                         const PackedShape& shape, bool transposed,
+                                         WeightStore& store);
+
+}  // namespace tenon::cpu

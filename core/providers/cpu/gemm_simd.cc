@@ -1,0 +1,269 @@
+#include "core/providers/cpu/gemm_simd.h"
+
+#include <algorithm>
+#include <array>
+#include <utility>
+
+#include "core/common/shape.h"
+
+#undef HWY_TARGET_INCLUDE
+#define HWY_TARGET_INCLUDE "core/providers/cpu/gemm_simd.cc"
+#include "hwy/foreach_target.h"  // Must precede highway.h.
+//
+#include "core/providers/cpu/vector_math-inl.h"
+#include "hwy/highway.h"
+
+HWY_BEFORE_NAMESPACE();
+namespace tenon::cpu::HWY_NAMESPACE {
+namespace {
+
+namespace hn = hwy::HWY_NAMESPACE;
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
+
+constexpr D d;
+constexpr int64_t kLanes = hn::MaxLanes(d);
+// A tile's sums, a row of B and an element of A must fit in the registers: 32, or 16 before
+// AVX-512.
+constexpr int64_t kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
+constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
+constexpr int64_t kCacheLineBytes = 64;
+
+// Keeps NaN, which Max may not.
+HWY_INLINE V Rectify(V x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x); }
+
+template <FusedActivation kActivation>
+HWY_INLINE V ActivateVector(V x) {
+  if constexpr (kActivation == FusedActivation::kRelu) return Rectify(x);
+  if constexpr (kActivation == FusedActivation::kGelu) return math::Gelu(d, x);
+  return math::GeluTanh(d, x);
+}
+
+template <FusedActivation kActivation>
+void ActivateAll(float* values, int64_t count) {
+  int64_t i = 0;
+  for (; i + kLanes <= count; i += kLanes) {
+    hn::StoreU(ActivateVector<kActivation>(hn::LoadU(d, values + i)), d, values + i);
+  }
+  if (const int64_t rest = count - i; rest > 0) {
+    hn::StoreN(ActivateVector<kActivation>(hn::LoadN(d, values + i, rest)), d, values + i, rest);
+  }
+}
+
+void Activate(FusedActivation activation, float* values, int64_t count) {
+  using enum FusedActivation;
+  if (activation == kRelu) ActivateAll<kRelu>(values, count);
+  if (activation == kGelu) ActivateAll<kGelu>(values, count);
+  if (activation == kGeluTanh) ActivateAll<kGeluTanh>(values, count);
+}
+
+// At most kTileRows rows and one panel of a GemmBlock.
+struct Tile {
+  int64_t depth;
+  MatrixView a;
+  const float* b;
+  MatrixView initial;
+  float* c;
+  int64_t c_row_stride;
+  bool rectify;
+  uintptr_t prefetch;  // Not a pointer, since it may run past the weights' end.
+  int64_t prefetch_step;
+};
+
+// Each element has one sum, taken in order, so its bits do not depend on how the product was cut.
+template <int kRows, int kVectors>
+void MultiplyTile(const Tile& tile) {
+  V sums[kRows][kVectors];
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r) {
+    const float* initial = tile.initial.data + r * tile.initial.row_stride;
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) {
+      sums[r][v] = tile.initial.column_stride == 0 ? hn::Set(d, *initial)
+                                                   : hn::LoadU(d, initial + v * kLanes);
+    }
+  }
+
+  const MatrixView a = tile.a;
+  const float* b = tile.b;
+  uintptr_t prefetch = tile.prefetch;
+  for (int64_t k = 0; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+    V b_row[kVectors];
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + v * kLanes);
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      const V a_element = hn::Set(d, a.data[r * a.row_stride + k * a.column_stride]);
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(a_element, b_row[v], sums[r][v]);
+    }
+  }
+
+  float* const c = tile.c;
+  const int64_t c_row_stride = tile.c_row_stride;
+  const bool rectify = tile.rectify;
+  HWY_UNROLL(8)
+  for (int r = 0; r < kRows; ++r) {
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) {
+      hn::StoreU(rectify ? Rectify(sums[r][v]) : sums[r][v], d, c + r * c_row_stride + v * kLanes);
+    }
+  }
+}
+
+template <size_t... kIndices>
+constexpr auto TileTable(std::index_sequence<kIndices...> /*indices*/) {
+  return std::array{&MultiplyTile<kIndices / kPanelVectors + 1, kIndices % kPanelVectors + 1>...};
+}
+
+HWY_INLINE void MultiplyVectors(const Tile& tile, int64_t rows, int64_t vectors) {
+  static constexpr auto kTiles = TileTable(std::make_index_sequence<kTileRows * kPanelVectors>());
+  kTiles[(rows - 1) * kPanelVectors + vectors - 1](tile);
+}
+
+// A tile that ends within a vector goes through a buffer, so that the kernels need no masks.
+HWY_NOINLINE void MultiplyRaggedTile(const Tile& tile, int64_t rows, int64_t columns) {
+  HWY_ALIGN float buffer[kTileRows][kPanelWidth];
+  Tile buffered = tile;
+  buffered.c = buffer[0];
+  buffered.c_row_stride = kPanelWidth;
+  if (tile.initial.column_stride != 0) {
+    buffered.initial = {buffer[0], kPanelWidth, 1};
+    for (int64_t r = 0; r < rows; ++r) {
+      for (int64_t i = 0; i < columns; i += kLanes) {
+        hn::Store(hn::LoadN(d, tile.initial.From(r, i).data, columns - i), d, &buffer[r][i]);
+      }
+    }
+  }
+  MultiplyVectors(buffered, rows, DivideRoundingUp(columns, kLanes));
+  for (int64_t r = 0; r < rows; ++r) {
+    for (int64_t i = 0; i < columns; i += kLanes) {
+      hn::StoreN(hn::Load(d, &buffer[r][i]), d, tile.c + r * tile.c_row_stride + i, columns - i);
+    }
+  }
+}
+
+// The outer loop runs over the weights, so that each is read from memory once, and the inner one
+// over the other factor, which is in cache. The inner loop's tiles share the job of fetching the
+// weights of the next round.
+void Multiply(const GemmBlock& block) {
+  const int64_t strips = DivideRoundingUp(block.rows, kTileRows);
+  const int64_t panels = DivideRoundingUp(block.columns, kPanelWidth);
+  const bool by_panel = block.weights == Weights::kB;
+  const int64_t rounds = by_panel ? panels : strips;
+  const int64_t tiles = by_panel ? strips : panels;
+  const float* const weights = by_panel ? block.b : block.a.data;
+  const int64_t weights_stride = by_panel ? block.b_panel_stride : block.a_strip_stride;
+  const int64_t weights_row_bytes = (by_panel ? kPanelWidth : kTileRows) * sizeof(float);
+
+  Tile tile = {.depth = block.depth,
+               .a = block.a,
+               .c_row_stride = block.c_row_stride,
+               .rectify = block.activation == FusedActivation::kRelu};
+  if (block.weights != Weights::kNeither) {
+    tile.prefetch_step = std::min(DivideRoundingUp(weights_row_bytes, tiles), kCacheLineBytes);
+  }
+  for (int64_t round = 0; round < rounds; ++round) {
+    tile.prefetch = reinterpret_cast<uintptr_t>(
+        round + 1 < rounds ? weights + (round + 1) * weights_stride : block.next_weights);
+    for (int64_t i = 0; i < tiles; ++i, tile.prefetch += tile.prefetch_step * block.depth) {
+      const int64_t strip = by_panel ? i : round;
+      const int64_t panel = by_panel ? round : i;
+      const int64_t row = strip * kTileRows;
+      const int64_t column = panel * kPanelWidth;
+      const int64_t rows = std::min(kTileRows, block.rows - row);
+      const int64_t columns = std::min(kPanelWidth, block.columns - column);
+      tile.a.data = block.a.data + strip * block.a_strip_stride;
+      tile.b = block.b + panel * block.b_panel_stride;
+      tile.initial = block.initial.From(row, column);
+      tile.c = block.c + row * block.c_row_stride + column;
+      if (columns % kLanes == 0) {
+        MultiplyVectors(tile, rows, columns / kLanes);
+      } else {
+        MultiplyRaggedTile(tile, rows, columns);
+      }
+    }
+  }
+
+  if (block.activation == FusedActivation::kNone || tile.rectify) return;
+  for (int64_t row = 0; row < block.rows; ++row) {
+    Activate(block.activation, block.c + row * block.c_row_stride, block.columns);
+  }
+}
+
+// Writes four columns of four elements, which lie `from_stride` apart, as rows.
+HWY_INLINE void Transpose4x4(const float* from, int64_t from_stride, float* to, int64_t to_stride) {
+  const hn::FixedTag<float, 4> d4;
+  const auto c0 = hn::LoadU(d4, from);
+  const auto c1 = hn::LoadU(d4, from + from_stride);
+  const auto c2 = hn::LoadU(d4, from + 2 * from_stride);
+  const auto c3 = hn::LoadU(d4, from + 3 * from_stride);
+  const auto top02 = hn::InterleaveLower(d4, c0, c2);
+  const auto top13 = hn::InterleaveLower(d4, c1, c3);
+  const auto bottom02 = hn::InterleaveUpper(d4, c0, c2);
+  const auto bottom13 = hn::InterleaveUpper(d4, c1, c3);
+  hn::StoreU(hn::InterleaveLower(d4, top02, top13), d4, to);
+  hn::StoreU(hn::InterleaveUpper(d4, top02, top13), d4, to + to_stride);
+  hn::StoreU(hn::InterleaveLower(d4, bottom02, bottom13), d4, to + 2 * to_stride);
+  hn::StoreU(hn::InterleaveUpper(d4, bottom02, bottom13), d4, to + 3 * to_stride);
+}
+
+// One panel, from a matrix with any strides and at most `width` columns.
+void PackPanel(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, float* panel) {
+  if (columns < width) std::fill_n(panel, rows * width, 0.0F);
+  const int64_t square_rows = matrix.row_stride == 1 && columns >= 4 ? rows / 4 * 4 : 0;
+  for (int64_t row = 0; row < square_rows; row += 4) {
+    for (int64_t next = 0; next < columns; next += 4) {
+      const int64_t column = std::min(next, columns - 4);  // The last square may overlap.
+      Transpose4x4(matrix.From(row, column).data, matrix.column_stride,
+                   panel + row * width + column, width);
+    }
+  }
+  for (int64_t row = square_rows; row < rows; ++row) {
+    for (int64_t i = 0; i < columns; ++i) panel[row * width + i] = *matrix.From(row, i).data;
+  }
+}
+
+void Pack(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, int64_t panel_stride,
+          float* panels) {
+  if (matrix.column_stride != 1 || width != kPanelWidth) {
+    for (int64_t column = 0; column < columns; column += width, panels += panel_stride) {
+      PackPanel(matrix.From(0, column), rows, std::min(width, columns - column), width, panels);
+    }
+    return;
+  }
+  for (int64_t row = 0; row < rows; ++row) {
+    const float* from = matrix.From(row, 0).data;
+    float* to = panels + row * kPanelWidth;
+    int64_t rest = columns;
+    for (; rest >= kPanelWidth; rest -= kPanelWidth, from += kPanelWidth, to += panel_stride) {
+      for (int64_t i = 0; i < kPanelWidth; i += kLanes)
+        hn::Store(hn::LoadU(d, from + i), d, to + i);
+    }
+    for (int64_t i = 0; rest > 0 && i < kPanelWidth; i += kLanes) {
+      hn::Store(i < rest ? hn::LoadN(d, from + i, rest - i) : hn::Zero(d), d, to + i);
+    }
+  }
+}
+
+}  // namespace
+
+const GemmRoutines* GemmRoutinesOfTarget() {
+  static constexpr GemmRoutines kRoutines = {kPanelWidth, Multiply, Pack, Activate};
+  return &kRoutines;
+}
+
+}  // namespace tenon::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace tenon::cpu {
+
+HWY_EXPORT(GemmRoutinesOfTarget);
+
+const GemmRoutines& ChooseGemmRoutines() { return *HWY_DYNAMIC_DISPATCH(GemmRoutinesOfTarget)(); }
+
+}  // namespace tenon::cpu
+#endif

@@ -1,0 +1,59 @@
+// The vector routines under Gemm.
+//
+// A packed matrix is cut into panels of consecutive columns, each stored row-major and padded with
+// zeros to the full width. B is packed in panels of GemmRoutines::panel_width. A needs no packing;
+// when it is packed all the same, its transpose is, in panels of kTileRows.
+#pragma once
+
+#include <cstdint>
+
+#include "core/ops/fused_activation.h"
+
+namespace tenon::cpu {
+
+// Rows of C that are held in registers at once.
+inline constexpr int64_t kTileRows = 6;
+
+struct MatrixView {
+  const float* data = nullptr;
+  int64_t row_stride = 0;
+  int64_t column_stride = 0;
+
+  // The part from this element on.
+  MatrixView From(int64_t row, int64_t column) const {
+    return {data + (row * row_stride + column * column_stride), row_stride, column_stride};
+  }
+};
+
+// Which factor is a weight: packed at load, and met in memory rather than in a cache.
+enum class Weights { kNeither, kA, kB };
+
+// C = activation(initial + A * B), for as much of a product as fits in the second-level cache.
+struct GemmBlock {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  MatrixView a;            // The first kTileRows rows.
+  int64_t a_strip_stride;  // From those to the next.
+  const float* b;          // Packed.
+  int64_t b_panel_stride;
+  MatrixView initial;  // Its column stride is 0 or 1. It may be C itself.
+  float* c;
+  int64_t c_row_stride;
+  FusedActivation activation;
+  Weights weights;
+  const float* next_weights;  // Those with which the next block is likely to start.
+};
+
+struct GemmRoutines {
+  int64_t panel_width;
+  void (*multiply)(const GemmBlock& block);
+  void (*pack)(MatrixView matrix, int64_t rows, int64_t columns, int64_t panel_width,
+               int64_t panel_stride, float* panels);
+  void (*activate)(FusedActivation activation, float* values, int64_t count);
+};
+
+// The best that this processor can run.
+const GemmRoutines& ChooseGemmRoutines();
+
+}  // namespace tenon::cpu
