@@ -7,6 +7,9 @@ target_precompile_headers(tenon_test_support PRIVATE ${TENON_PRECOMPILED_HEADERS
 add_library(tenon_onnx_text STATIC support/onnx_text.cc)
 target_link_libraries(tenon_onnx_text PRIVATE ONNX::onnx protobuf::libprotobuf)
 
+add_library(tenon_allocation_counter STATIC support/allocation_counter.cc)
+target_link_libraries(tenon_allocation_counter PRIVATE ${CMAKE_DL_LIBS})
+
 # One program for each FOLDER/NAME_test.cc, named after the last part of FOLDER and the file:
 # providers/cpu/matmul_test.cc makes cpu_matmul_test. The remaining arguments are its libraries.
 function(tenon_tests folder)
