@@ -1,5 +1,6 @@
 """Fetches the MiniLM sentence encoder and makes its inputs. Needs requirements/peers.txt."""
 
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,9 +13,10 @@ from onnxruntime_test.stress import cases
 REPOSITORY = "Xenova/all-MiniLM-L6-v2"
 
 
-def download() -> Path:
-    """Returns the model's place in the Hugging Face cache."""
-    return Path(hf_hub_download(REPOSITORY, "onnx/model.onnx"))
+def download(folder: Path) -> None:
+    """Writes model.onnx into `folder`."""
+    folder.mkdir(parents=True, exist_ok=True)
+    shutil.copyfile(hf_hub_download(REPOSITORY, "onnx/model.onnx"), folder / "model.onnx")
 
 
 def encode(sentences: Sequence[str], length: int | None = None) -> cases.Tensors:

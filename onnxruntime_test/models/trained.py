@@ -5,7 +5,6 @@ exported there by export.py. Needs requirements/peers.txt.
 """
 
 import argparse
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -30,8 +29,7 @@ GREEDY_TOKENS = 20
 
 
 def write_minilm(folder: Path) -> None:
-    folder.mkdir(parents=True, exist_ok=True)
-    shutil.copyfile(minilm.download(), folder / "model.onnx")
+    minilm.download(folder)
     feeds = [
         minilm.encode([" ".join(SENTENCES * 2)], 128),  # The benchmark's shape, without padding.
         minilm.encode(SENTENCES),

@@ -1,0 +1,134 @@
+#include "core/graph/test_data.h"
+
+#include <fstream>
+#include <sstream>
+#include <utility>
+
+#include "core/graph/tensor_proto.h"
+#include "google/protobuf/io/coded_stream.h"
+#include "google/protobuf/unknown_field_set.h"
+#include "onnx/onnx-data.pb.h"
+
+namespace tenon {
+namespace {
+
+using google::protobuf::UnknownField;
+
+// Field numbers in TraditionalMLData.
+constexpr int kNameField = 15;
+constexpr int kTensorField = 16;
+
+absl::StatusOr<std::string> ReadBytes(const std::filesystem::path& file) {
+  const std::ifstream stream(file, std::ios::binary);
+  if (!stream) return absl::NotFoundError("cannot be read");
+  std::ostringstream bytes;
+  bytes << stream.rdbuf();
+  return std::move(bytes).str();
+}
+
+absl::StatusOr<StoredValue> Decode(const onnx::TensorProto& proto) {
+  TENON_ASSIGN_OR_RETURN(ConstantPtr tensor, DecodeTensor(proto));
+  return StoredValue{proto.name(), StoredValue::Kind::kTensor, {std::move(tensor)}};
+}
+
+absl::StatusOr<StoredValue> Decode(const onnx::SequenceProto& proto) {
+  if (proto.elem_type() != onnx::SequenceProto::UNDEFINED &&
+      proto.elem_type() != onnx::SequenceProto::TENSOR) {
+    return NotImplemented("only sequences of dense tensors are implemented");
+  }
+  StoredValue value = {proto.name(), StoredValue::Kind::kSequence};
+  for (const onnx::TensorProto& tensor : proto.tensor_values()) {
+    TENON_ASSIGN_OR_RETURN(value.tensors.emplace_back(), DecodeTensor(tensor));
+  }
+  return value;
+}
+
+absl::StatusOr<StoredValue> Decode(const onnx::OptionalProto& proto) {
+  StoredValue value = {.kind = StoredValue::Kind::kNothing};
+  if (proto.has_tensor_value()) {
+    TENON_ASSIGN_OR_RETURN(value, Decode(proto.tensor_value()));
+  } else if (proto.has_sequence_value()) {
+    TENON_ASSIGN_OR_RETURN(value, Decode(proto.sequence_value()));
+  } else if (proto.has_sparse_tensor_value() || proto.has_map_value() ||
+             proto.has_optional_value()) {
+    return NotImplemented("only optional tensors and sequences are implemented");
+  }
+  value.name = proto.name();
+  return value;
+}
+
+template <typename Proto>
+absl::StatusOr<StoredValue> Parse(std::string_view bytes) {
+  Proto proto;
+  if (!proto.ParseFromString(bytes)) {
+    return InvalidModel("is cut short, or is no ", proto.GetTypeName());
+  }
+  return Decode(proto);
+}
+
+absl::StatusOr<StoredValue> ReadValue(const std::filesystem::path& file, const ValueType& type) {
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(file));
+  if (type.optional) return Parse<onnx::OptionalProto>(bytes);
+  return type.sequence ? Parse<onnx::SequenceProto>(bytes) : Parse<onnx::TensorProto>(bytes);
+}
+
+absl::StatusOr<StoredValue> DecodeListEntry(const google::protobuf::UnknownFieldSet& fields) {
+  absl::StatusOr<StoredValue> value = NotImplemented("only tensors are implemented in this format");
+  std::string name;
+  for (int i = 0; i < fields.field_count(); ++i) {
+    const UnknownField& field = fields.field(i);
+    if (field.type() != UnknownField::TYPE_LENGTH_DELIMITED) continue;
+    if (field.number() == kNameField) name = field.length_delimited();
+    if (field.number() == kTensorField) value = Parse<onnx::TensorProto>(field.length_delimited());
+  }
+  if (value.ok() && !name.empty()) value->name = name;
+  return value;
+}
+
+absl::StatusOr<std::vector<StoredValue>> ReadValueList(const std::filesystem::path& file) {
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(file));
+  if (!std::in_range<int>(bytes.size())) return InvalidModel("passes protobuf's limit of 2 GiB");
+  google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
+                                               bytes.size());
+  std::vector<StoredValue> values;
+  while (input.CurrentPosition() < std::ssize(bytes)) {
+    int size = 0;
+    std::string message;
+    google::protobuf::UnknownFieldSet fields;
+    if (!input.ReadVarintSizeAsInt(&size) || !input.ReadString(&message, size) ||
+        !fields.ParseFromString(message)) {
+      return InvalidModel("is cut short, or is no list of TraditionalMLData");
+    }
+    TENON_ASSIGN_OR_RETURN(values.emplace_back(), DecodeListEntry(fields));
+  }
+  return values;
+}
+
+}  // namespace
+
+absl::StatusOr<StoredValue> ReadValueFile(const std::filesystem::path& file,
+                                          const ValueType& declared) {
+  absl::StatusOr<StoredValue> value = ReadValue(file, declared);
+  TENON_RETURN_IF_ERROR(At(file.string(), value.status()));
+  return value;
+}
+
+absl::StatusOr<std::vector<StoredValue>> ReadValueListFile(const std::filesystem::path& file) {
+  absl::StatusOr<std::vector<StoredValue>> values = ReadValueList(file);
+  TENON_RETURN_IF_ERROR(At(file.string(), values.status()));
+  return values;
+}
+
+ModelOutline ReadModelOutline(const std::filesystem::path& model) {
+  std::ifstream stream(model, std::ios::binary);
+  onnx::ModelProto proto;
+  if (!proto.ParseFromIstream(&stream)) return {};
+  ModelOutline outline;
+  for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
+    outline.opsets[opset.domain() == "ai.onnx" ? "" : opset.domain()] = opset.version();
+  }
+  if (proto.graph().node_size() == 1) outline.only_operator = proto.graph().node(0).op_type();
+  return outline;
+}
+
+}  // namespace tenon

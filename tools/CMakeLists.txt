@@ -1,0 +1,17 @@
+# These link only against a complete InferenceSession, so they are built by name.
+set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
+
+# Nothing here is timed, and CLI11 and JSON compile slowly.
+add_compile_options($<$<CONFIG:Release>:-O1>)
+
+add_library(tenon_test_cases STATIC compare.cc test_case.cc tolerance.cc)
+target_link_libraries(tenon_test_cases PUBLIC tenon_session PRIVATE nlohmann_json::nlohmann_json)
+
+add_library(tenon_programs STATIC flags.cc perf_inputs.cc profile.cc program.cc)
+target_link_libraries(tenon_programs
+  PUBLIC tenon_test_cases absl::time nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
+
+foreach(program demo onnx_test_runner perf_test)
+  add_executable(${program} ${program}.cc)
+  target_link_libraries(${program} PRIVATE tenon_programs)
+endforeach()

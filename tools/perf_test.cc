@@ -1,0 +1,213 @@
+// Measures a model's latency and memory, and reports as ONNX Runtime's onnxruntime_perf_test.
+
+#include <algorithm>
+#include <atomic>
+#include <chrono>
+#include <ctime>
+#include <filesystem>
+#include <fstream>
+#include <iostream>
+#include <mutex>
+#include <numeric>
+#include <optional>
+#include <span>
+#include <stdexcept>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "absl/strings/str_cat.h"
+#include "absl/strings/str_replace.h"
+#include "core/common/processor.h"
+#include "tenon/session.h"
+#include "tools/bound_request.h"
+#include "tools/flags.h"
+#include "tools/perf_inputs.h"
+#include "tools/profile.h"
+#include "tools/program.h"
+#include "tools/test_case.h"
+
+namespace tenon {
+namespace {
+
+using Clock = Profile::Clock;
+
+struct Measurement {
+  double first_seconds = 0;
+  std::vector<double> latencies;  // In seconds, without the first run.
+  double wall_seconds = 0;
+  int cpu_percent = 0;
+  size_t peak_bytes = 0;
+};
+
+double SecondsSince(Clock::time_point start) {
+  return std::chrono::duration<double>(Clock::now() - start).count();
+}
+
+std::vector<char> ReadFile(const std::filesystem::path& path) {
+  std::vector<char> bytes(std::filesystem::file_size(path));
+  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
+    throw std::runtime_error("cannot read " + path.string());
+  }
+  return bytes;
+}
+
+class Benchmark {
+ public:
+  explicit Benchmark(const PerfFlags& flags) : flags_(flags) {
+    if (!flags.profile_prefix.empty()) profile_.emplace(flags.profile_prefix);
+  }
+
+  InferenceSession CreateSession() {
+    std::vector<char> bytes;
+    Clock::time_point start = Clock::now();
+    if (flags_.load_from_memory) {
+      bytes = ReadFile(flags_.model);
+      if (profile_) profile_->Record("model_loading_array", std::exchange(start, Clock::now()));
+    }
+    InferenceSession session =
+        flags_.load_from_memory ? InferenceSession(std::as_bytes(std::span(bytes)), flags_.session)
+                                : InferenceSession(flags_.model, flags_.session);
+    if (profile_) profile_->Record("session_initialization", start);
+    return session;
+  }
+
+  Measurement Measure(const InferenceSession& session, const std::vector<NamedValues>& requests) {
+    // Each thread gets its own output tensors for each request, from a run that is not counted.
+    Measurement result;
+    std::vector<std::vector<IoBinding>> bindings(flags_.concurrent_runs);
+    result.first_seconds = TimeRun([&](const RunOptions& options) {
+      bindings[0].push_back(RunAndBind(session, requests[0], options));
+    });
+    for (std::vector<IoBinding>& own : bindings) {
+      while (own.size() < requests.size()) own.push_back(RunAndBind(session, requests[own.size()]));
+    }
+
+    // Pages that are never touched cost nothing, and the loop then seldom allocates.
+    result.latencies.reserve(size_t{1} << 20);
+    std::mutex mutex;
+    std::atomic<int64_t> next = 0;
+    const std::clock_t cpu_start = std::clock();
+    const Clock::time_point start = Clock::now();
+    const auto wanted = [&](int64_t run) {
+      return flags_.count_runs ? run < flags_.runs
+                               : run == 0 || SecondsSince(start) < flags_.seconds;
+    };
+    ForEachIndex(bindings.size(), flags_.concurrent_runs, [&](size_t thread) {
+      for (int64_t run = next++; wanted(run); run = next++) {
+        IoBinding& binding = bindings[thread][run % requests.size()];
+        const double seconds =
+            TimeRun([&](const RunOptions& options) { session.Run(binding, options); });
+        const std::scoped_lock lock(mutex);
+        result.latencies.push_back(seconds);
+      }
+    });
+    result.wall_seconds = SecondsSince(start);
+    const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+    result.cpu_percent = 100 * cpu_seconds / result.wall_seconds / AvailableProcessors();
+    result.peak_bytes = ProcessMemory("VmHWM");
+    return result;
+  }
+
+  void FinishProfile() {
+    if (!profile_) return;
+    profile_->Flush();
+    std::cerr << "The profile is in " << profile_->path().string() << '\n';
+  }
+
+ private:
+  double TimeRun(absl::FunctionRef<void(const RunOptions&)> run) {
+    const Clock::time_point start = Clock::now();
+    profile_ ? profile_->RecordRun(run) : run({});
+    return SecondsSince(start);
+  }
+
+  const PerfFlags& flags_;
+  std::optional<Profile> profile_;
+};
+
+void PrintSummary(const Measurement& result) {
+  const double total = std::reduce(result.latencies.begin(), result.latencies.end());
+  const size_t runs = result.latencies.size();
+  // ONNX Runtime's versions spell the average in two ways, and scripts look for either.
+  std::cout << "First inference time cost: " << static_cast<int64_t>(result.first_seconds * 1e3)
+            << " ms\nTotal inference time cost: " << total
+            << " s\nTotal inference requests: " << runs
+            << "\nAverage inference time cost: " << total / runs * 1e3
+            << " ms\nAverage inference time cost total: " << total / runs * 1e3
+            << " ms\nTotal inference run time: " << result.wall_seconds
+            << " s\nNumber of inferences per second: " << runs / result.wall_seconds
+            << "\nAvg CPU usage: " << result.cpu_percent
+            << " %\nPeak working set size: " << result.peak_bytes << " bytes\n";
+}
+
+void PrintPercentiles(std::vector<double> latencies, std::ostream& out) {
+  std::ranges::sort(latencies);
+  out << "Min Latency: " << latencies.front() << " s\nMax Latency: " << latencies.back() << " s\n";
+  for (const auto& [label, thousandths] :
+       {std::pair("P50", 500), {"P90", 900}, {"P95", 950}, {"P99", 990}, {"P999", 999}}) {
+    out << label << " Latency: " << latencies[latencies.size() * thousandths / 1000] << " s\n";
+  }
+}
+
+// One field, which a spreadsheet shows as text and does not evaluate.
+std::string CsvField(std::string text) {
+  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
+  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
+  return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
+}
+
+void PrintRows(const std::string& name, const Measurement& result, std::ostream& out) {
+  const std::string field = CsvField(name);
+  for (size_t run = 0; run < result.latencies.size(); ++run) {
+    out << field << ',' << result.latencies[run] << ',' << result.peak_bytes << ','
+        << result.cpu_percent << ',' << run << '\n';
+  }
+}
+
+int Run(const PerfFlags& flags) {
+  // Opened first, so that a wrong path does not waste the measurement.
+  std::ofstream file;
+  const auto check_file = [&] {
+    if (!file.flush()) throw std::runtime_error("cannot write " + flags.result_file.string());
+  };
+  if (!flags.result_file.empty()) {
+    file.open(flags.result_file, std::ios::app);
+    check_file();
+  }
+
+  Benchmark benchmark(flags);
+  const Clock::time_point start = Clock::now();
+  const InferenceSession session = benchmark.CreateSession();
+  std::cout << "Session creation time cost: " << SecondsSince(start) << " s\n";
+  if (flags.only_create_session) {
+    benchmark.FinishProfile();
+    return 0;
+  }
+
+  const Measurement result =
+      benchmark.Measure(session, MakeRequests(session, flags.model, flags.inputs));
+  PrintSummary(result);
+  if (file.is_open()) {
+    PrintRows(FolderNameOf(flags.model), result, file);
+    if (flags.statistics) PrintPercentiles(result.latencies, file << '\n');
+    check_file();
+  } else {
+    std::cout << "Avg CPU usage:" << result.cpu_percent
+              << "\nPeak working set size:" << result.peak_bytes
+              << "\nRuns:" << result.latencies.size() << '\n';
+  }
+  if (flags.statistics || !file.is_open()) PrintPercentiles(result.latencies, std::cout);
+  benchmark.FinishProfile();
+  return 0;
+}
+
+}  // namespace
+}  // namespace tenon
+
+int main(int argc, char** argv) {
+  return tenon::RunProgram([&] {
+    const auto flags = tenon::ParsePerfFlags(argc, argv);
+    return flags ? tenon::Run(*flags) : tenon::kExitFailure;
+  });
+}
