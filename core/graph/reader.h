@@ -17,6 +17,9 @@ inline constexpr int kMaxOpset = 27;
 // How deep subgraphs and calls of local functions may nest, taken together.
 inline constexpr int kMaxNesting = 64;
 
+// The most memory that the inlined bodies of local functions may take: about half a million nodes.
+inline constexpr size_t kMaxInlinedBytes = size_t{256} << 20;
+
 // In the result, nodes are in order, local functions are inlined, and initializers and Constant
 // nodes have become constants. Large ones stay in their files until they are read. Operators are
 // not looked at, and only inputs and constants have types: the rest is Optimize's work.

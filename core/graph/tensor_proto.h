@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "core/common/status.h"
+#include "core/graph/byte_source.h"
 #include "core/graph/constant.h"
 #include "onnx/onnx_pb.h"
 
@@ -16,12 +17,14 @@ inline constexpr size_t kMaxDensifiedBytes = size_t{4} << 30;
 // NotImplemented, with the type's name, for one that Tenon lacks.
 absl::StatusOr<DataType> DecodeDataType(int32_t number);
 
+// The bytes that a tensor's type and shape call for.
+absl::StatusOr<size_t> DeclaredBytes(const onnx::TensorProto& proto);
+
 // A tensor whose elements are in the message, as raw data or in a typed field. They are copied.
 absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto);
 
-// A tensor whose raw data lies elsewhere, as `bytes` bytes that `read` gives.
-absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, size_t bytes,
-                                         Constant::Reader read);
+// A tensor whose raw data lies elsewhere, and stays there until it is read.
+absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const ByteSource& raw);
 
 // The dense form of a sparse tensor, whose two parts the caller has decoded. Its zeros take no
 // memory until they are read.

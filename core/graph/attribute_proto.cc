@@ -1,0 +1,84 @@
+#include "core/graph/attribute_proto.h"
+
+#include <string>
+#include <variant>
+#include <vector>
+
+#include "core/graph/type_proto.h"
+
+namespace tenon {
+namespace {
+
+using onnx::AttributeProto;
+
+// Early exporters left the type out.
+AttributeProto::AttributeType TypeOf(const AttributeProto& proto) {
+  if (proto.type() != AttributeProto::UNDEFINED) return proto.type();
+  if (proto.has_i()) return AttributeProto::INT;
+  if (proto.has_f()) return AttributeProto::FLOAT;
+  if (proto.has_s()) return AttributeProto::STRING;
+  if (proto.has_t()) return AttributeProto::TENSOR;
+  if (!proto.floats().empty()) return AttributeProto::FLOATS;
+  if (!proto.strings().empty()) return AttributeProto::STRINGS;
+  return AttributeProto::INTS;
+}
+
+// Null unless the attribute is a T or a list of them.
+template <typename T>
+ConstantPtr FromNumbers(const Attribute& attribute) {
+  if (const auto* scalar = std::get_if<T>(&attribute)) return Constant::Of<T>({}, {*scalar});
+  const auto* list = std::get_if<std::vector<T>>(&attribute);
+  return list != nullptr ? Constant::Of<T>({std::ssize(*list)}, *list) : nullptr;
+}
+
+}  // namespace
+
+absl::StatusOr<Attribute> DecodeAttribute(const AttributeProto& proto, ModelFile& file) {
+  switch (TypeOf(proto)) {
+    case AttributeProto::INT:
+      return proto.i();
+    case AttributeProto::FLOAT:
+      return proto.f();
+    case AttributeProto::STRING:
+      return proto.s();
+    case AttributeProto::INTS:
+      return std::vector<int64_t>(proto.ints().begin(), proto.ints().end());
+    case AttributeProto::FLOATS:
+      return std::vector<float>(proto.floats().begin(), proto.floats().end());
+    case AttributeProto::STRINGS:
+      return std::vector<std::string>(proto.strings().begin(), proto.strings().end());
+    case AttributeProto::TENSOR:
+      return file.Decode(proto.t());
+    case AttributeProto::SPARSE_TENSOR:
+      return file.Decode(proto.sparse_tensor());
+    case AttributeProto::TYPE_PROTO:
+      return DecodeType(proto.tp());
+    default:
+      return NotImplemented("attributes of type ", AttributeProto::AttributeType_Name(proto.type()),
+                            " are not supported");
+  }
+}
+
+std::vector<std::string_view> SubgraphNames(std::string_view op_type) {
+  if (op_type == "If") return {"then_branch", "else_branch"};
+  if (op_type == "Loop") return {"body"};
+  return {};
+}
+
+absl::StatusOr<ConstantPtr> ConstantOf(const Node& node) {
+  if (!node.inputs.empty() || node.outputs.size() != 1 || node.attributes.size() != 1 ||
+      !node.subgraphs.empty()) {
+    return InvalidModel("must have no input, one output and one attribute");
+  }
+  const auto& [name, attribute] = *node.attributes.begin();
+  if (!name.starts_with("value") && name != "sparse_value") {
+    return InvalidModel("attribute \"", name, "\" is unknown");
+  }
+  if (const auto* tensor = std::get_if<ConstantPtr>(&attribute)) return *tensor;
+  if (ConstantPtr integers = FromNumbers<int64_t>(attribute)) return integers;
+  if (ConstantPtr floats = FromNumbers<float>(attribute)) return floats;
+  if (name.starts_with("value_string")) return NotImplemented("strings are not supported");
+  return InvalidModel("attribute \"", name, "\" has the wrong type");
+}
+
+}  // namespace tenon

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <cstddef>
+#include <filesystem>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "core/common/status.h"
+#include "core/graph/byte_source.h"
+#include "core/graph/constant.h"
+#include "core/graph/external_data.h"
+#include "onnx/onnx_pb.h"
+
+namespace tenon {
+
+// The messages of an .onnx file, less the large tensor payloads, which are only located.
+class ModelFile {
+ public:
+  // `path` is where external data is looked for; it is empty for a model that came as bytes.
+  explicit ModelFile(std::filesystem::path path) : external_(std::move(path)) {}
+  ModelFile(const ModelFile&) = delete;
+  ModelFile& operator=(const ModelFile&) = delete;
+
+  // Call it once. A failure says what the file is instead, if that can be told.
+  absl::Status Parse(const ByteSource& source);
+
+  const onnx::ModelProto& proto() const { return proto_; }
+
+  // The tensor must be part of proto(). Asking again gives the same constant, so a function's
+  // weights are stored once however often it is called.
+  absl::StatusOr<ConstantPtr> Decode(const onnx::TensorProto& tensor);
+  absl::StatusOr<ConstantPtr> Decode(const onnx::SparseTensorProto& tensor);
+
+ private:
+  absl::StatusOr<ConstantPtr> DecodeAnew(const onnx::TensorProto& tensor);
+
+  onnx::ModelProto proto_;
+  ExternalData external_;
+  absl::flat_hash_map<const google::protobuf::Message*, ByteSource> payloads_;
+  absl::flat_hash_map<const google::protobuf::Message*, ConstantPtr> decoded_;
+};
+
+// The failure for a model that nests past kMaxNesting.
+absl::Status NestedTooDeeply();
+
+}  // namespace tenon

@@ -1,0 +1,293 @@
+#include "core/graph/writer.h"
+
+#include <algorithm>
+#include <cerrno>
+#include <fstream>
+#include <map>
+#include <optional>
+#include <random>
+#include <string>
+#include <system_error>
+#include <utility>
+#include <variant>
+#include <vector>
+
+#include "absl/container/flat_hash_set.h"
+#include "core/graph/attribute_proto.h"
+#include "core/graph/reader.h"
+#include "core/graph/type_proto.h"
+
+namespace tenon {
+namespace {
+
+namespace fs = std::filesystem;
+
+// Written under another name, and removed unless it is committed.
+class PendingFile {
+ public:
+  explicit PendingFile(const fs::path& path)
+      : path_(path),
+        partial_(absl::StrCat(path.string(), ".", std::random_device()(), ".partial")),
+        stream_(partial_, std::ios::binary) {}
+  ~PendingFile() {
+    std::error_code ignored;
+    fs::remove(partial_, ignored);
+  }
+
+  std::ofstream& stream() { return stream_; }
+  absl::Status status() const {
+    return stream_ ? absl::OkStatus() : Failure({errno, std::generic_category()});
+  }
+
+  absl::Status Close() {
+    stream_.close();
+    return status();
+  }
+
+  absl::Status Commit() {
+    std::error_code error;
+    fs::rename(partial_, path_, error);
+    return error ? Failure(error) : absl::OkStatus();
+  }
+
+ private:
+  absl::Status Failure(const std::error_code& error) const {
+    return absl::NotFoundError(
+        absl::StrCat("cannot write ", path_.filename().string(), ": ", error.message()));
+  }
+
+  fs::path path_;
+  fs::path partial_;
+  std::ofstream stream_;
+};
+
+void EncodeHeader(const Constant& constant, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int32_t>(constant.type()));
+  proto.mutable_dims()->Add(constant.shape().begin(), constant.shape().end());
+}
+
+absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto) {
+  EncodeHeader(constant, proto);
+  proto.mutable_raw_data()->resize(constant.byte_size());
+  return constant.Read(0, std::as_writable_bytes(std::span(*proto.mutable_raw_data())));
+}
+
+absl::Status EncodeAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
+  using onnx::AttributeProto;
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) {
+    proto.set_type(AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* number = std::get_if<float>(&attribute)) {
+    proto.set_type(AttributeProto::FLOAT);
+    proto.set_f(*number);
+  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
+    proto.set_type(AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&attribute)) {
+    proto.set_type(AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* numbers = std::get_if<std::vector<float>>(&attribute)) {
+    proto.set_type(AttributeProto::FLOATS);
+    proto.mutable_floats()->Add(numbers->begin(), numbers->end());
+  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
+    proto.set_type(AttributeProto::STRINGS);
+    proto.mutable_strings()->Add(texts->begin(), texts->end());
+  } else if (const auto* type = std::get_if<ValueType>(&attribute)) {
+    proto.set_type(AttributeProto::TYPE_PROTO);
+    EncodeType(*type, *proto.mutable_tp());
+  } else {
+    proto.set_type(AttributeProto::TENSOR);
+    return EncodeTensor(*std::get<ConstantPtr>(attribute), *proto.mutable_t());
+  }
+  return absl::OkStatus();
+}
+
+void EncodeMetadata(const ModelMetadata& metadata, onnx::ModelProto& proto) {
+  proto.set_ir_version(onnx::IR_VERSION);
+  proto.set_producer_name(metadata.producer_name);
+  proto.set_domain(metadata.domain);
+  proto.set_doc_string(metadata.description);
+  proto.set_model_version(metadata.version);
+  proto.mutable_graph()->set_name(metadata.graph_name);
+  proto.mutable_graph()->set_doc_string(metadata.graph_description);
+  for (const auto& [key, value] : metadata.custom) {
+    onnx::StringStringEntryProto& entry = *proto.add_metadata_props();
+    entry.set_key(key);
+    entry.set_value(value);
+  }
+}
+
+class Writer {
+ public:
+  Writer(const Model& model, fs::path path, size_t max_embedded_bytes)
+      : model_(model),
+        path_(std::move(path)),
+        room_(max_embedded_bytes),
+        names_(model.values.size()) {}
+
+  absl::Status Write() {
+    PendingFile file(path_);
+    TENON_RETURN_IF_ERROR(file.status());
+    EncodeMetadata(model_.metadata, proto_);
+    TENON_RETURN_IF_ERROR(EncodeMainGraph(*proto_.mutable_graph()));
+    opsets_.insert(model_.metadata.opsets.begin(), model_.metadata.opsets.end());
+    opsets_.emplace("", kMaxOpset);
+    for (const auto& [domain, version] : opsets_) {
+      onnx::OperatorSetIdProto& import = *proto_.add_opset_import();
+      import.set_domain(domain);
+      import.set_version(version);
+    }
+
+    const bool serialized = proto_.SerializeToOstream(&file.stream());
+    TENON_RETURN_IF_ERROR(file.Close());
+    if (!serialized) return NotImplemented("the graph is over protobuf's limit of 2 GiB");
+    if (data_) {
+      TENON_RETURN_IF_ERROR(data_->Close());
+      TENON_RETURN_IF_ERROR(data_->Commit());
+    }
+    return file.Commit();
+  }
+
+ private:
+  // Names are unique across the file, so that none is ever shadowed.
+  std::string Unique(std::string name) {
+    while (name.empty() || !taken_.insert(name).second) absl::StrAppend(&name, "_", taken_.size());
+    return name;
+  }
+
+  std::string NameOf(ValueId id) {
+    if (id == kOmitted) return "";
+    if (names_[id].empty()) names_[id] = Unique(model_.values[id].name);
+    return names_[id];
+  }
+
+  void AddIdentity(ValueId from, const std::string& to, onnx::GraphProto& graph) {
+    onnx::NodeProto& node = *graph.add_node();
+    node.set_op_type("Identity");
+    node.add_input(NameOf(from));
+    node.add_output(to);
+  }
+
+  absl::Status EncodeMainGraph(onnx::GraphProto& proto) {
+    const Graph& graph = model_.graph;
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      EncodeValueInfo(model_.inputs[i], *proto.add_input());
+      names_[graph.inputs[i]] = Unique(model_.inputs[i].name);
+    }
+    std::vector<size_t> renamed;  // Outputs whose values already go by another name.
+    for (size_t i = 0; i < graph.outputs.size(); ++i) {
+      EncodeValueInfo(model_.outputs[i], *proto.add_output());
+      if (!taken_.insert(model_.outputs[i].name).second) continue;
+      if (names_[graph.outputs[i]].empty()) {
+        names_[graph.outputs[i]] = model_.outputs[i].name;
+      } else {
+        renamed.push_back(i);
+      }
+    }
+    for (const Node& node : graph.nodes) TENON_RETURN_IF_ERROR(EncodeNode(node, *proto.add_node()));
+    for (const size_t i : renamed) AddIdentity(graph.outputs[i], model_.outputs[i].name, proto);
+
+    // Every constant in use has a name by now. Subgraphs capture theirs from here.
+    for (ValueId id = 0; id < std::ssize(model_.values); ++id) {
+      const auto fallback = model_.defaults.find(id);
+      const ConstantPtr& constant =
+          fallback != model_.defaults.end() ? fallback->second : model_.values[id].constant;
+      if (!constant || names_[id].empty()) continue;
+      onnx::TensorProto& tensor = *proto.add_initializer();
+      tensor.set_name(names_[id]);
+      TENON_RETURN_IF_ERROR(EncodeWeight(*constant, tensor));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status EncodeSubgraph(const Graph& graph, onnx::GraphProto& proto) {
+    for (const ValueId id : graph.inputs) {
+      EncodeValueInfo({NameOf(id), model_.values[id].type}, *proto.add_input());
+    }
+    for (const Node& node : graph.nodes) TENON_RETURN_IF_ERROR(EncodeNode(node, *proto.add_node()));
+    // ONNX wants a subgraph to make its own outputs.
+    for (const ValueId id : graph.outputs) {
+      const std::string name = Unique(NameOf(id));
+      AddIdentity(id, name, proto);
+      EncodeValueInfo({name, model_.values[id].type}, *proto.add_output());
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status EncodeNode(const Node& node, onnx::NodeProto& proto) {
+    const size_t dot = node.op_type.rfind('.');
+    if (dot != std::string::npos) proto.set_domain(node.op_type.substr(0, dot));
+    proto.set_op_type(dot == std::string::npos ? node.op_type : node.op_type.substr(dot + 1));
+    proto.set_name(node.name);
+    if (const int64_t other = opsets_.emplace(proto.domain(), node.opset).first->second;
+        other != node.opset) {
+      return NotImplemented(Describe(model_, node), " is of opset ", node.opset, " and others of ",
+                            other, ", but a graph in a file can have only one");
+    }
+    for (const ValueId id : node.inputs) proto.add_input(NameOf(id));
+    for (const ValueId id : node.outputs) proto.add_output(NameOf(id));
+    for (const auto& [name, value] : node.attributes) {
+      onnx::AttributeProto& attribute = *proto.add_attribute();
+      attribute.set_name(name);
+      TENON_RETURN_IF_ERROR(EncodeAttribute(value, attribute));
+    }
+
+    const std::vector<std::string_view> names = SubgraphNames(node.op_type);
+    if (names.size() != node.subgraphs.size()) {
+      return NotImplemented("the subgraphs of ", Describe(model_, node), " cannot be written");
+    }
+    for (size_t i = 0; i < names.size(); ++i) {
+      onnx::AttributeProto& attribute = *proto.add_attribute();
+      attribute.set_name(std::string(names[i]));
+      attribute.set_type(onnx::AttributeProto::GRAPH);
+      attribute.mutable_g()->set_name(attribute.name());
+      TENON_RETURN_IF_ERROR(EncodeSubgraph(node.subgraphs[i], *attribute.mutable_g()));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status EncodeWeight(const Constant& constant, onnx::TensorProto& proto) {
+    const size_t bytes = constant.byte_size();
+    if (bytes <= room_) {
+      room_ -= bytes;
+      return EncodeTensor(constant, proto);
+    }
+    if (!data_) data_.emplace(path_.string() + ".data");
+    EncodeHeader(constant, proto);
+    proto.set_data_location(onnx::TensorProto::EXTERNAL);
+    const auto note = [&](const char* key, const std::string& value) {
+      onnx::StringStringEntryProto& entry = *proto.add_external_data();
+      entry.set_key(key);
+      entry.set_value(value);
+    };
+    note("location", path_.filename().string() + ".data");
+    note("offset", std::to_string(data_->stream().tellp()));
+    note("length", std::to_string(bytes));
+
+    std::vector<char> chunk;
+    for (size_t offset = 0; offset < bytes; offset += chunk.size()) {
+      TENON_RETURN_IF_ERROR(data_->status());
+      chunk.resize(std::min(kReadChunkBytes, bytes - offset));
+      TENON_RETURN_IF_ERROR(constant.Read(offset, std::as_writable_bytes(std::span(chunk))));
+      data_->stream().write(chunk.data(), std::ssize(chunk));
+    }
+    return data_->status();
+  }
+
+  const Model& model_;
+  fs::path path_;
+  size_t room_;  // For weights within the model's own file.
+  onnx::ModelProto proto_;
+  std::optional<PendingFile> data_;
+  std::vector<std::string> names_;  // By value; empty until it is used.
+  absl::flat_hash_set<std::string> taken_;
+  std::map<std::string, int64_t> opsets_;
+};
+
+}  // namespace
+
+absl::Status WriteModel(const Model& model, const fs::path& path, size_t max_embedded_bytes) {
+  return At(path.string(), Writer(model, path, max_embedded_bytes).Write());
+}
+
+}  // namespace tenon
