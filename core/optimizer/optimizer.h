@@ -12,7 +12,7 @@ namespace tenon {
 
 // The most that a folded node may read or make. Past it, the node stays.
 inline constexpr size_t kMaxFoldedBytes = size_t{16} << 20;
-// The most that folding may compute for one model.
+// The most that folding may read and make for one model.
 inline constexpr size_t kMaxFoldedBytesPerModel = size_t{512} << 20;
 // The most that one model's ConstantOfShape nodes may become. These take no memory here: they are
 // filled when they are read.
@@ -33,7 +33,7 @@ struct OptimizerOptions {
 // Whatever the options, it reports all unsupported operators in one message, checks every node's
 // attributes, arity and types, and gives every value and every output of the model its type.
 //
-// Values keep their ids; those that are no longer used stay in Model::values.
+// Values keep their ids; those that are no longer used stay in Model::values, without a constant.
 absl::Status Optimize(Model& model, const OptimizerOptions& options);
 
 }  // namespace tenon

@@ -1,0 +1,13 @@
+#include "core/optimizer/fusion.h"
+
+#include <array>
+
+namespace tenon {
+
+void Fuse(Model& model) {
+  // Patterns come first, so that a MatMul finds one Gelu after it rather than the parts of one.
+  Rewriter::Apply(model, std::array{RecognizeGelu, RecognizeLayerNorm});
+  Rewriter::Apply(model, std::array{ExtendConv, ExtendLayerNorm, ExtendMatMul});
+}
+
+}  // namespace tenon

@@ -1,0 +1,54 @@
+#include "core/optimizer/liveness.h"
+
+#include <algorithm>
+#include <utility>
+
+namespace tenon {
+namespace {
+
+void Count(const std::vector<ValueId>& ids, std::vector<int64_t>& reads) {
+  for (const ValueId id : ids) {
+    if (id != kOmitted) ++reads[id];
+  }
+}
+
+void CountGraph(const Graph& graph, std::vector<int64_t>& reads) {
+  Count(graph.outputs, reads);
+  for (const Node& node : graph.nodes) {
+    Count(node.inputs, reads);
+    for (const Graph& subgraph : node.subgraphs) CountGraph(subgraph, reads);
+  }
+}
+
+// Goes backwards, so that a value's living readers have all been counted when its maker is met.
+void Sweep(Graph& graph, std::vector<int64_t>& reads) {
+  Count(graph.outputs, reads);
+  const auto is_read = [&](ValueId id) { return id != kOmitted && reads[id] > 0; };
+  std::vector<Node> living;
+  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
+    if (std::ranges::none_of(node->outputs, is_read)) continue;
+    Count(node->inputs, reads);
+    for (Graph& subgraph : node->subgraphs) Sweep(subgraph, reads);
+    living.push_back(std::move(*node));
+  }
+  std::ranges::reverse(living);
+  graph.nodes = std::move(living);
+}
+
+}  // namespace
+
+std::vector<int64_t> CountReads(const Model& model) {
+  std::vector<int64_t> reads(model.values.size());
+  CountGraph(model.graph, reads);
+  return reads;
+}
+
+void RemoveDeadCode(Model& model) {
+  std::vector<int64_t> reads(model.values.size());
+  Sweep(model.graph, reads);
+  for (size_t id = 0; id < reads.size(); ++id) {
+    if (reads[id] == 0) model.values[id].constant = nullptr;
+  }
+}
+
+}  // namespace tenon

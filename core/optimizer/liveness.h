@@ -1,0 +1,16 @@
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include "core/graph/graph.h"
+
+namespace tenon {
+
+// For each value, how often it is listed as a node's input or a graph's output, at any depth.
+std::vector<int64_t> CountReads(const Model& model);
+
+// Removes the nodes that no output depends on, at any depth, and frees the constants likewise.
+void RemoveDeadCode(Model& model);
+
+}  // namespace tenon

@@ -1,0 +1,22 @@
+#include "core/optimizer/optimizer.h"
+
+#include "core/optimizer/constant_folding.h"
+#include "core/optimizer/fusion.h"
+#include "core/optimizer/liveness.h"
+#include "core/optimizer/type_inference.h"
+
+namespace tenon {
+
+absl::Status Optimize(Model& model, const OptimizerOptions& options) {
+  TENON_RETURN_IF_ERROR(CheckOperators(model));
+  TENON_RETURN_IF_ERROR(InferTypes(model));
+  if (options.fold_constants) {
+    RemoveDeadCode(model);
+    FoldConstants(model, options.evaluate);
+    RemoveDeadCode(model);
+  }
+  if (options.fuse) Fuse(model);
+  return absl::OkStatus();
+}
+
+}  // namespace tenon
