@@ -1,0 +1,138 @@
+#include "core/framework/allocation_planner.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+namespace tenon {
+namespace {
+
+class AllocationPlanner {
+ public:
+  AllocationPlanner(SequentialExecutionPlan& plan, const StepOrder& order)
+      : plan_(plan),
+        order_(order),
+        users_(plan.values.size()),
+        outlasts_steps_(plan.values.size()) {}
+
+  void Plan() {
+    FindUsers();
+    for (ValueIndex value = 0; value < std::ssize(plan_.values); ++value) SettleLifetime(value);
+    for (StepIndex step = 0; plan_.options.reuse && step < std::ssize(plan_.steps); ++step) {
+      FindOverwritableInputs(step);
+    }
+    for (Segment& segment : plan_.segments) {
+      for (const Location location : kLocations) FindConflicts(segment, location);
+    }
+  }
+
+ private:
+  // A view keeps its base alive, so a group dies at the last read of any member.
+  void FindUsers() {
+    for (const Segment& segment : plan_.segments) {
+      for (const Region& region : segment.regions) {
+        for (const StepIndex index : region.steps) AddUser(index);
+      }
+    }
+    for (const ValueIndex fetch : plan_.fetches) outlasts_steps_[fetch] = true;
+    // Binding has no place in the order of the run, after which what it reads could be freed.
+    for (const Step& step : plan_.steps) {
+      if (step.kind != StepKind::kBindTime && step.kind != StepKind::kAlias) continue;
+      plan_.ForEachRead(step, [&](int i, ValueIndex value) {
+        if (plan_.use(step, i) == Use::kValue) outlasts_steps_[plan_.values[value].base] = true;
+      });
+    }
+  }
+
+  void AddUser(StepIndex index) {
+    const Step& step = plan_.steps[index];
+    if (step.kind == StepKind::kAlias) return;
+    plan_.ForEachRead(
+        step, [&](int, ValueIndex value) { users_[plan_.values[value].base].push_back(index); });
+    plan_.ForEachWritten(step, [&](ValueIndex value) { users_[value].push_back(index); });
+  }
+
+  void SettleLifetime(ValueIndex index) {
+    ValuePlan& value = plan_.values[index];
+    if (value.kind != AllocKind::kArena && value.kind != AllocKind::kOwned) return;
+    if (outlasts_steps_[index]) {
+      value.kind = AllocKind::kOwned;
+      return;
+    }
+    value.last_use = users_[index].back();
+    Step& last = plan_.steps[value.last_use];
+    if (!plan_.options.pattern || last.segment != plan_.steps[value.producer].segment) {
+      value.kind = AllocKind::kOwned;
+    }
+    if (value.kind == AllocKind::kOwned) last.releases.push_back(index);
+  }
+
+  void FindOverwritableInputs(StepIndex index) {
+    const Step& step = plan_.steps[index];
+    if (step.kind != StepKind::kCompute || plan_.outputs(step)[0] == kNone) return;
+    ValuePlan& output = plan_.values[plan_.outputs(step)[0]];
+    if (output.kind != AllocKind::kArena) return;
+
+    const InputSet allowed = step.node->op->traits().in_place_inputs;
+    plan_.ForEachRead(step, [&](int position, ValueIndex candidate) {
+      const ValuePlan& input = plan_.values[candidate];
+      if (!allowed.contains(position) || input.strided || input.location != output.location ||
+          plan_.values[input.base].kind != AllocKind::kArena ||
+          BitsPerElement(input.type.element) != BitsPerElement(output.type.element)) {
+        return;
+      }
+      bool safe = std::ranges::all_of(std::views::reverse(users_[input.base]), [&](StepIndex user) {
+        return user == index || order_.Precedes(user, index);
+      });
+      // Through another alias, this very step might read an element that it has already written.
+      plan_.ForEachRead(step, [&](int i, ValueIndex other) {
+        if (plan_.values[other].base == input.base)
+          safe &= other == candidate && allowed.contains(i);
+      });
+      if (safe) output.may_overwrite.push_back(candidate);
+    });
+  }
+
+  // Two buffers may share bytes only if every use of one is sure to precede the other's first.
+  void FindConflicts(Segment& segment, Location location) {
+    ArenaPlan& arena = segment.arenas[location];
+    std::vector<std::pair<int32_t, int32_t>> pairs;
+    std::vector<ValueIndex> alive;
+    for (const Region& region : segment.regions) {
+      for (const StepIndex index : region.steps) {
+        const auto dead = [&](ValueIndex value) {
+          return std::ranges::all_of(std::views::reverse(users_[value]),
+                                     [&](StepIndex user) { return order_.Precedes(user, index); });
+        };
+        // On several streams, what is dead for this step may not be for the next.
+        if (region.streams == 1 && plan_.steps[index].kind != StepKind::kAlias) {
+          std::erase_if(alive, dead);
+        }
+        plan_.ForEachWritten(plan_.steps[index], [&](ValueIndex written) {
+          ValuePlan& value = plan_.values[written];
+          if (value.kind != AllocKind::kArena || value.location != location) return;
+          value.buffer = static_cast<int32_t>(arena.values.size());
+          arena.values.push_back(written);
+          for (const ValueIndex other : alive) {
+            if (!dead(other)) pairs.emplace_back(plan_.values[other].buffer, value.buffer);
+          }
+          if (plan_.options.reuse) alive.push_back(written);  // Else they are laid end to end.
+        });
+      }
+    }
+    arena.conflicts = planner::Conflicts(arena.values.size(), pairs);
+  }
+
+  SequentialExecutionPlan& plan_;
+  const StepOrder& order_;
+  std::vector<std::vector<StepIndex>> users_;  // Of each base, in the order of the run.
+  std::vector<bool> outlasts_steps_;
+};
+
+}  // namespace
+
+void PlanAllocations(SequentialExecutionPlan& plan, const StepOrder& order) {
+  AllocationPlanner(plan, order).Plan();
+}
+
+}  // namespace tenon

@@ -1,0 +1,365 @@
+#include "core/framework/execution_frame.h"
+
+#include <algorithm>
+#include <utility>
+
+#include "core/framework/plan_verifier.h"
+
+namespace tenon {
+namespace {
+
+// A longer value, such as NonZero's input, costs as much to compare as to bind again.
+constexpr size_t kMostWatchedBytes = 4096;
+
+}  // namespace
+
+ExecutionFrame::ExecutionFrame(const SequentialExecutionPlan& plan, const Runtime& runtime,
+                               const ExecutionFrame* parent)
+    : plan_(plan),
+      runtime_(runtime),
+      parent_(parent),
+      tensors_(plan.values.size()),
+      values_(plan.values.size()),
+      steps_(plan.steps.size()),
+      streams_(plan, runtime.inter_op, runtime.device) {
+  for (ValueIndex index = 0; index < std::ssize(plan.values); ++index) {
+    const ValuePlan& value = plan.values[index];
+    tensors_[index] = Tensor::Dense(value.type.element, {0});
+    if (value.kind == AllocKind::kOwned || !value.type.is_tensor()) transient_.push_back(index);
+  }
+  for (const auto& [index, tensor] : plan.weights) tensors_[index] = tensor;
+  for (size_t i = 0; i < steps_.size(); ++i) {
+    steps_[i].children.resize(plan.steps[i].subplans.size());
+    shapes_.resize(std::max<size_t>(shapes_.size(), plan.steps[i].output_count));
+  }
+  for (const Segment& segment : plan.segments) {
+    SegmentState& state = segments_.emplace_back();
+    for (const Location location : kLocations) {
+      state.patterns.emplace_back(plan, segment.arenas[location], location);
+    }
+  }
+}
+
+void ExecutionFrame::SetFeed(size_t input, const Tensor& tensor) {
+  const ValueIndex value = plan_.feeds[input];
+  if (value == kNone) return;
+  SetLayout(value, tensor.shape, tensor.strides);
+  tensors_[value].data = tensor.data;
+}
+
+absl::Status ExecutionFrame::SetFeed(size_t input, const OrtValue& value) {
+  const ValueIndex index = plan_.feeds[input];
+  if (index == kNone) return absl::OkStatus();
+  if (!plan_.values[index].type.is_tensor() || !value.is_tensor()) return Adopt(index, value);
+  SetFeed(input, TensorOf(value));
+  return absl::OkStatus();
+}
+
+absl::Status ExecutionFrame::Bind(size_t segment_index) {
+  const Segment& segment = plan_.segments[segment_index];
+  SegmentState& state = segments_[segment_index];
+  for (const ValueIndex value : segment.watched) Watch(value);
+  if (state.bound_at == clock_) return absl::OkStatus();
+
+  state.bound_at = -1;
+  for (StepIndex step = segment.begin; step < segment.end; ++step) {
+    if (!IsStale(step)) continue;
+    ++bindings_;
+    steps_[step].bound_at = -1;
+    if (const absl::Status status = BindStep(step); !status.ok()) {
+      return At(plan_.Describe(plan_.steps[step]), status);
+    }
+    steps_[step].bound_at = clock_;
+  }
+  for (const Location location : kLocations) {
+    MemoryPattern& pattern = state.patterns[static_cast<size_t>(location)];
+    TENON_RETURN_IF_ERROR(pattern.Update(tensors_));
+    if (plan_.options.verify) {
+      TENON_RETURN_IF_ERROR(
+          VerifyPattern(plan_, segment, location, tensors_, pattern.offsets(), pattern.bytes()));
+    }
+  }
+  state.bound_at = clock_;
+  return absl::OkStatus();
+}
+
+const MemoryPattern& ExecutionFrame::pattern(size_t segment, Location location) const {
+  return segments_[segment].patterns[static_cast<size_t>(location)];
+}
+
+size_t ExecutionFrame::PlannedBytes(size_t segment) const {
+  size_t bytes = 0;
+  for (const MemoryPattern& pattern : segments_[segment].patterns) bytes += pattern.bytes();
+  for (StepIndex index = plan_.segments[segment].begin; index < plan_.segments[segment].end;
+       ++index) {
+    const Step& step = plan_.steps[index];
+    if (step.kind == StepKind::kDynamic) continue;
+    plan_.ForEachWritten(step, [&](ValueIndex value) {
+      const AllocKind kind = plan_.values[value].kind;
+      if (kind == AllocKind::kBindTime || kind == AllocKind::kOwned)
+        bytes += tensors_[value].byte_size();
+    });
+    if (step.kind == StepKind::kBranch) {  // Its host arena is counted already, as the scratch.
+      const ExecutionFrame& branch = *steps_[index].children[*ChosenBranch(index)];
+      bytes += branch.PlannedBytes(0) - branch.pattern(0, Location::kHost).bytes();
+    }
+  }
+  return bytes;
+}
+
+void ExecutionFrame::SetLayout(ValueIndex value, const Dims& shape, const Dims& strides) {
+  Tensor& tensor = tensors_[value];
+  if (tensor.shape == shape && tensor.strides == strides) return;
+  tensor.shape = shape;
+  tensor.strides = strides;
+  MarkChanged(value);
+}
+
+absl::Status ExecutionFrame::SetShape(ValueIndex value, const Dims& shape) {
+  if (value == kNone) return absl::OkStatus();
+  TENON_RETURN_IF_ERROR(ByteSize(tensors_[value].type, shape).status());
+  SetLayout(value, shape, DenseStrides(shape));
+  return absl::OkStatus();
+}
+
+void ExecutionFrame::Watch(ValueIndex value) {
+  const std::span now(tensors_[value].as<const std::byte>(), tensors_[value].byte_size());
+  std::vector<std::byte>& before = values_[value].last_seen;
+  if (std::ranges::equal(now, before)) return;
+  before.clear();
+  if (now.size() <= kMostWatchedBytes) before.assign(now.begin(), now.end());
+  MarkChanged(value);
+}
+
+bool ExecutionFrame::IsStale(StepIndex step) const {
+  const int64_t bound_at = steps_[step].bound_at;
+  return bound_at < 0 || std::ranges::any_of(
+                             plan_.inputs(plan_.steps[step]),
+                             [&](ValueIndex value) {
+                               return value != kNone && values_[value].changed_at > bound_at;
+                             });
+}
+
+absl::Status ExecutionFrame::BindStep(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  switch (step.kind) {
+    case StepKind::kCompute:
+      return BindKernel(index);
+    case StepKind::kAlias:
+      return BindAlias(step);
+    case StepKind::kBindTime:
+      TENON_RETURN_IF_ERROR(BindKernel(index));
+      return Evaluate(index);
+    case StepKind::kCopy:
+      steps_[index].idle = tensors_[plan_.inputs(step)[0]].size() == 0;
+      return SetShape(plan_.outputs(step)[0], tensors_[plan_.inputs(step)[0]].shape);
+    case StepKind::kBranch:
+      return BindBranch(index);
+    case StepKind::kDynamic:
+      break;
+  }
+  return absl::OkStatus();
+}
+
+absl::Status ExecutionFrame::InferShapes(const Step& step) {
+  const std::span<Dims> shapes = std::span(shapes_).first(step.output_count);
+  std::ranges::fill(shapes, Dims());
+  return step.node->op->InferShapes({tensors_.data(), plan_.inputs(step)}, shapes);
+}
+
+absl::Status ExecutionFrame::BindAlias(const Step& step) {
+  TENON_RETURN_IF_ERROR(InferShapes(step));
+  const ValueIndex output = plan_.outputs(step)[0];
+  const Dims& shape = shapes_[0];
+  if (!plan_.values[output].strided) return SetShape(output, shape);
+
+  TENON_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(tensors_[output].type, shape));
+  const StridedView view = step.node->op->View({tensors_.data(), plan_.inputs(step)}, shape);
+  values_[output].alias_offset = bytes == 0 ? 0 : view.offset * tensors_[output].element_bytes();
+  SetLayout(output, shape, view.strides);
+  return absl::OkStatus();
+}
+
+absl::Status ExecutionFrame::BindKernel(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  StepState& state = steps_[index];
+  TENON_RETURN_IF_ERROR(InferShapes(step));
+  state.idle = true;
+  for (int32_t i = 0; i < step.output_count; ++i) {
+    const ValueIndex output = plan_.outputs(step)[i];
+    TENON_RETURN_IF_ERROR(SetShape(output, shapes_[i]));
+    state.idle &= output == kNone || tensors_[output].size() == 0;
+  }
+  PrepareContext context = {.inputs = {tensors_.data(), plan_.inputs(step)},
+                            .outputs = {tensors_.data(), plan_.outputs(step)},
+                            .threads = runtime_.intra_op->size(),
+                            .stored_params = state.params};
+  if (!state.idle) TENON_RETURN_IF_ERROR(step.node->kernel->Prepare(context));
+  return SetShape(step.scratch, {static_cast<int64_t>(context.scratch_bytes)});
+}
+
+absl::Status ExecutionFrame::Evaluate(StepIndex index) {
+  TENON_RETURN_IF_ERROR(Place(index));
+  const Step& step = plan_.steps[index];
+  plan_.ForEachWritten(step, [&](ValueIndex value) { MarkChanged(value); });
+  return idle(index) ? absl::OkStatus() : step.node->kernel->Compute(ContextOf(index));
+}
+
+absl::Status ExecutionFrame::BindBranch(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  TENON_ASSIGN_OR_RETURN(const size_t chosen, ChosenBranch(index));
+  TENON_RETURN_IF_ERROR(FeedCaptures(index, chosen));
+  ExecutionFrame& branch = child(index, chosen);
+  TENON_RETURN_IF_ERROR(branch.Bind(0));
+  for (int32_t i = 0; i < step.output_count; ++i) {
+    TENON_RETURN_IF_ERROR(
+        SetShape(plan_.outputs(step)[i], branch.tensors_[branch.plan_.fetches[i]].shape));
+  }
+  return SetShape(step.scratch, {static_cast<int64_t>(branch.pattern(0, Location::kHost).bytes())});
+}
+
+absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* host_arena) {
+  for (const Location location : kLocations) {
+    Arena& arena = arenas_[location];
+    if (location == Location::kHost && host_arena != nullptr) {
+      arena.base = host_arena;
+      continue;
+    }
+    if (const size_t bytes = pattern(segment, location).bytes(); bytes > arena.block.capacity) {
+      arena = {};  // First, so that the old and the new never coexist.
+      TENON_ASSIGN_OR_RETURN(arena.block.storage, location == Location::kHost
+                                                      ? AllocatePages(bytes)
+                                                      : runtime_.Allocate(location, bytes));
+      arena.block.capacity = bytes;
+    }
+    arena.base = static_cast<std::byte*>(arena.block.storage.get());
+  }
+  return absl::OkStatus();
+}
+
+void ExecutionFrame::FreeArenas() {
+  arenas_ = {};
+  for (const StepState& step : steps_) {
+    for (const auto& child : step.children) {
+      if (child) child->FreeArenas();
+    }
+  }
+}
+
+absl::Status ExecutionFrame::Place(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  absl::Status status;
+  if (step.kind == StepKind::kDynamic) return status;
+  plan_.ForEachWritten(step, [&](ValueIndex value) { status.Update(PlaceValue(step, value)); });
+  return status;
+}
+
+absl::Status ExecutionFrame::PlaceValue(const Step& step, ValueIndex index) {
+  const ValuePlan& value = plan_.values[index];
+  Tensor& tensor = tensors_[index];
+  switch (value.kind) {
+    case AllocKind::kArena:
+      tensor.data =
+          arena(value.location) + pattern(step.segment, value.location).offsets()[value.buffer];
+      break;
+    case AllocKind::kAlias:
+      tensor.data = tensors_[plan_.inputs(step)[0]].as<std::byte>() + values_[index].alias_offset;
+      break;
+    case AllocKind::kBindTime:
+    case AllocKind::kOwned: {
+      Block& block = values_[index].block;
+      if (const size_t bytes = tensor.byte_size(); bytes > block.capacity) {
+        block = {};
+        TENON_ASSIGN_OR_RETURN(block.storage, runtime_.Allocate(value.location, bytes));
+        block.capacity = bytes;
+      }
+      tensor.data = block.storage.get();
+      break;
+    }
+    default:
+      break;
+  }
+  return absl::OkStatus();
+}
+
+ComputeContext ExecutionFrame::ContextOf(StepIndex index) const {
+  const Step& step = plan_.steps[index];
+  return {.inputs = {tensors_.data(), plan_.inputs(step)},
+          .outputs = {tensors_.data(), plan_.outputs(step)},
+          .stored_params = &steps_[index].params,
+          .scratch = tensors_[step.scratch].as<std::byte>(),
+          .threads = runtime_.intra_op};
+}
+
+OrtValue ExecutionFrame::Lend(ValueIndex value) const {
+  if (value == kNone) return {};
+  return plan_.values[value].type.is_tensor() ? WrapTensor(tensors_[value]) : values_[value].held;
+}
+
+absl::Status ExecutionFrame::Adopt(ValueIndex index, OrtValue value) {
+  if (index == kNone) return absl::OkStatus();
+  const ValueType& type = plan_.values[index].type;
+  if (!value.has_value() && !type.optional) {
+    return InvalidArgument("\"", plan_.names.name(index), "\" is not optional but has no value");
+  }
+  if (type.is_tensor()) {
+    const Tensor& tensor = TensorOf(value);
+    SetLayout(index, tensor.shape, tensor.strides);
+    tensors_[index].data = tensor.data;
+  }
+  values_[index].held = std::move(value);
+  return absl::OkStatus();
+}
+
+void ExecutionFrame::Release(StepIndex step) {
+  for (const ValueIndex value : plan_.steps[step].releases) {
+    values_[value].block = {};
+    values_[value].held = {};
+  }
+}
+
+void ExecutionFrame::ReleaseAll() {
+  for (const ValueIndex value : transient_) {
+    values_[value].block = {};
+    values_[value].held = {};
+  }
+}
+
+ExecutionFrame& ExecutionFrame::child(StepIndex step, size_t subgraph) {
+  std::unique_ptr<ExecutionFrame>& child = steps_[step].children[subgraph];
+  if (!child) {
+    child = std::make_unique<ExecutionFrame>(plan_.steps[step].subplans[subgraph], runtime_, this);
+  }
+  return *child;
+}
+
+absl::Status ExecutionFrame::FeedCaptures(StepIndex index, size_t subgraph) {
+  const Step& step = plan_.steps[index];
+  const std::vector<LoadedGraph>& graphs = step.node->subgraphs;
+  std::span<const ValueIndex> captures = plan_.inputs(step);
+  for (size_t later = graphs.size() - 1; later > subgraph; --later) {
+    captures = captures.first(captures.size() - graphs[later].capture_count);
+  }
+  captures = captures.last(graphs[subgraph].capture_count);
+
+  ExecutionFrame& frame = child(index, subgraph);
+  size_t input = graphs[subgraph].inputs.size() - captures.size();
+  for (const ValueIndex value : captures) {
+    if (plan_.values[value].type.is_tensor()) {
+      frame.SetFeed(input++, tensors_[value]);
+    } else {
+      TENON_RETURN_IF_ERROR(frame.SetFeed(input++, values_[value].held));
+    }
+  }
+  return absl::OkStatus();
+}
+
+absl::StatusOr<size_t> ExecutionFrame::ChosenBranch(StepIndex step) const {
+  const Tensor& condition = tensors_[plan_.inputs(plan_.steps[step])[0]];
+  if (condition.size() != 1) {
+    return InvalidArgument("the condition must have one element, not shape ", condition.shape);
+  }
+  return *condition.as<uint8_t>() != 0 ? 0 : 1;
+}
+
+}  // namespace tenon

@@ -1,0 +1,179 @@
+#include "core/framework/executor.h"
+
+#include <cstring>
+#include <gsl/util>
+#include <utility>
+#include <vector>
+
+#include "core/framework/control_flow.h"
+
+namespace tenon {
+namespace {
+
+class Executor {
+ public:
+  Executor(ExecutionFrame& frame, const RunControl& control)
+      : frame_(frame), plan_(frame.plan()), control_(control) {}
+
+  absl::Status Run(FetchSink& sink, std::byte* host_arena) {
+    for (size_t index = 0; index < plan_.segments.size(); ++index) {
+      const Segment& segment = plan_.segments[index];
+      TENON_RETURN_IF_ERROR(frame_.Bind(index));
+      for (const int32_t fetch : segment.fetches) {
+        TENON_ASSIGN_OR_RETURN(void* address, sink.AddressFor(fetch, tensor(plan_.fetches[fetch])));
+        frame_.PlaceFetch(fetch, address);
+      }
+      TENON_RETURN_IF_ERROR(frame_.ReserveArenas(index, host_arena));
+      for (const Region& region : segment.regions) {
+        TENON_RETURN_IF_ERROR(region.asynchronous() && !control_.on_step ? RunOnStreams(region)
+                                                                         : RunInTurn(region));
+      }
+    }
+    for (size_t fetch = 0; fetch < plan_.fetches.size(); ++fetch) {
+      const ValueIndex value = plan_.fetches[fetch];
+      if (plan_.values[value].type.is_tensor()) continue;
+      TENON_RETURN_IF_ERROR(sink.Take(fetch, frame_.Lend(value)));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  const Tensor& tensor(ValueIndex value) const { return frame_.tensors()[value]; }
+
+  bool HasWork(StepIndex index) const {
+    return plan_.steps[index].kind != StepKind::kAlias && !frame_.idle(index);
+  }
+
+  absl::Status Blame(StepIndex index, const absl::Status& status) const {
+    if (status.ok() || absl::IsCancelled(status)) return status;
+    return At(plan_.Describe(plan_.steps[index]), status);
+  }
+
+  absl::Status RunInTurn(const Region& region) {
+    for (const StepIndex index : region.steps) {
+      TENON_RETURN_IF_ERROR(control_.CheckCancel());
+      TENON_RETURN_IF_ERROR(Blame(index, frame_.Place(index)));
+      if (HasWork(index)) {
+        const auto start =
+            control_.on_step ? RunControl::Clock::now() : RunControl::Clock::time_point();
+        TENON_RETURN_IF_ERROR(
+            Blame(index, region.on_device ? RunAloneOnDevice(region, index) : RunOnHost(index)));
+        if (control_.on_step) control_.on_step(frame_, index, start);
+      }
+      frame_.Release(index);
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunOnHost(StepIndex index) {
+    const Step& step = plan_.steps[index];
+    switch (step.kind) {
+      case StepKind::kCopy: {
+        const Tensor& from = tensor(plan_.inputs(step)[0]);
+        std::memcpy(tensor(plan_.outputs(step)[0]).data, from.data, from.byte_size());
+        return absl::OkStatus();
+      }
+      case StepKind::kBranch:
+        return RunPlannedIf(frame_, index, control_);
+      case StepKind::kDynamic:
+        return RunDynamic(index);
+      default:
+        return step.node->kernel->Compute(frame_.ContextOf(index));
+    }
+  }
+
+  absl::Status RunDynamic(StepIndex index) {
+    const Step& step = plan_.steps[index];
+    std::vector<OrtValue> outputs(step.output_count);
+    if (step.node->kind == NodeKind::kIf) {
+      TENON_RETURN_IF_ERROR(RunDynamicIf(frame_, index, control_, outputs));
+    } else if (step.node->kind == NodeKind::kLoop) {
+      TENON_RETURN_IF_ERROR(RunLoop(frame_, index, control_, outputs));
+    } else {
+      std::vector<OrtValue> inputs;
+      for (const ValueIndex value : plan_.inputs(step)) inputs.push_back(frame_.Lend(value));
+      const auto& kernel = static_cast<const ValueKernel&>(*step.node->kernel);
+      TENON_RETURN_IF_ERROR(kernel.ComputeValues(inputs, outputs));
+    }
+    for (int32_t i = 0; i < step.output_count; ++i) {
+      TENON_RETURN_IF_ERROR(frame_.Adopt(plan_.outputs(step)[i], std::move(outputs[i])));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status RunAloneOnDevice(const Region& region, StepIndex index) {
+    TENON_ASSIGN_OR_RETURN(Streams* const streams, frame_.streams().device());
+    frame_.streams().Forget(region);
+    return streams->RunRegion(region.number, false, [&] { return Enqueue(*streams, 0, index); });
+  }
+
+  // The streams run behind this thread, so everything is placed before the region starts and
+  // nothing is freed until it ends.
+  absl::Status RunOnStreams(const Region& region) {
+    TENON_RETURN_IF_ERROR(control_.CheckCancel());
+    for (const StepIndex index : region.steps) {
+      TENON_RETURN_IF_ERROR(Blame(index, frame_.Place(index)));
+    }
+    TENON_RETURN_IF_ERROR(region.on_device ? RunOnDeviceStreams(region) : RunOnHostStreams(region));
+    for (const StepIndex index : region.steps) frame_.Release(index);
+    return absl::OkStatus();
+  }
+
+  absl::Status RunOnDeviceStreams(const Region& region) {
+    StreamSet& set = frame_.streams();
+    TENON_ASSIGN_OR_RETURN(Streams* const streams, set.device());
+    const bool repeats = set.Repeats(region, frame_.binding_number(), frame_.tensors());
+    absl::Status status =
+        streams->RunRegion(region.number, repeats, [&] { return Issue(*streams, region); });
+    if (!status.ok()) set.Forget(region);
+    return status;
+  }
+
+  absl::Status RunOnHostStreams(const Region& region) {
+    HostStreams& streams = frame_.streams().host();
+    streams.set_cancel(control_.cancel);
+    absl::Status status =
+        streams.RunRegion(region.number, false, [&] { return Issue(streams, region); });
+    if (streams.failed_kernel() == nullptr) return status;
+    for (const StepIndex index : region.steps) {
+      const LoadedNode* node = plan_.steps[index].node;
+      if (node != nullptr && node->kernel.get() == streams.failed_kernel())
+        return Blame(index, status);
+    }
+    return status;
+  }
+
+  absl::Status Issue(Streams& streams, const Region& region) const {
+    for (const StepIndex index : region.steps) {
+      const Step& step = plan_.steps[index];
+      for (const int32_t event : step.waits)
+        TENON_RETURN_IF_ERROR(streams.Wait(step.stream, event));
+      if (HasWork(index)) TENON_RETURN_IF_ERROR(Blame(index, Enqueue(streams, step.stream, index)));
+      if (step.records != kNone) TENON_RETURN_IF_ERROR(streams.Record(step.stream, step.records));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status Enqueue(Streams& streams, int stream, StepIndex index) const {
+    const Step& step = plan_.steps[index];
+    if (step.kind == StepKind::kCompute) {
+      return streams.Launch(stream, *step.node->kernel, frame_.ContextOf(index));
+    }
+    const Tensor& from = tensor(plan_.inputs(step)[0]);
+    return streams.Copy(stream, tensor(plan_.outputs(step)[0]).data, from.data, from.byte_size());
+  }
+
+  ExecutionFrame& frame_;
+  const SequentialExecutionPlan& plan_;
+  const RunControl& control_;
+};
+
+}  // namespace
+
+absl::Status Execute(ExecutionFrame& frame, FetchSink& sink, const RunControl& control,
+                     std::byte* host_arena) {
+  const auto release = gsl::finally([&] { frame.ReleaseAll(); });
+  return Executor(frame, control).Run(sink, host_arena);
+}
+
+}  // namespace tenon

@@ -1,0 +1,170 @@
+#include "core/framework/loaded_model.h"
+
+#include <algorithm>
+#include <set>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
+#include "core/common/log.h"
+#include "core/framework/bind_time.h"
+#include "core/ops/registry.h"
+
+namespace tenon {
+namespace {
+
+class Loader {
+ public:
+  Loader(const Model& model, const Provider& host, const DeviceProvider* device)
+      : model_(model), host_(host), device_(device), loaded_{WeightStore(device)} {}
+
+  absl::StatusOr<LoadedModel> Load() && {
+    for (const Value& value : model_.values) {
+      loaded_.values.push_back({value.name, value.type});
+      if (value.constant) loaded_.values.back().weight_shape = value.constant->shape();
+    }
+    TENON_RETURN_IF_ERROR(MakeOps(model_.graph));
+    bind_time_ = FindBindTimeValues(model_, [&](const Node& node) {
+      return node.subgraphs.empty() && OnTensorsOnly(node) ? &ops_.at(&node)->traits() : nullptr;
+    });
+    TENON_ASSIGN_OR_RETURN(loaded_.graph, LoadGraph(model_.graph));
+    if (!unsupported_.empty()) {
+      return NotImplemented("unsupported operators: ", absl::StrJoin(unsupported_, "; "));
+    }
+    return std::move(loaded_);
+  }
+
+ private:
+  absl::Status MakeOps(const Graph& graph) {
+    for (const Node& node : graph.nodes) {
+      for (const Graph& subgraph : node.subgraphs) TENON_RETURN_IF_ERROR(MakeOps(subgraph));
+      if (!node.subgraphs.empty()) continue;
+      absl::StatusOr<std::unique_ptr<Op>> op = MakeOp(node);
+      if (!op.ok()) return At(Describe(model_, node), op.status());
+      ops_[&node] = *std::move(op);
+    }
+    return absl::OkStatus();
+  }
+
+  bool OnTensorsOnly(const Node& node) const {
+    const auto plain = [&](ValueId id) {
+      return id == kOmitted || model_.values[id].type.is_tensor();
+    };
+    return std::ranges::all_of(node.inputs, plain) && std::ranges::all_of(node.outputs, plain);
+  }
+
+  absl::StatusOr<LoadedGraph> LoadGraph(const Graph& graph) {
+    LoadedGraph loaded = {.inputs = graph.inputs, .outputs = graph.outputs};
+    for (const ValueId id : Captures(model_, graph)) {
+      loaded.inputs.push_back(id);
+      ++loaded.capture_count;
+    }
+    for (const Node& node : graph.nodes) {
+      LoadedNode& target =
+          loaded.nodes.emplace_back(LoadedNode{.name = node.name,
+                                               .op_type = node.op_type,
+                                               .description = Describe(model_, node),
+                                               .inputs = node.inputs,
+                                               .outputs = node.outputs});
+      const absl::Status status =
+          node.subgraphs.empty() ? LoadOperator(node, target) : LoadControlFlow(node, target);
+      if (absl::IsUnimplemented(status)) {
+        unsupported_.insert(
+            absl::StrCat(node.op_type, " (opset ", node.opset, "): ", status.message()));
+      } else {
+        TENON_RETURN_IF_ERROR(At(target.description, status));
+      }
+    }
+    for (const ValueId id : graph.outputs) TENON_RETURN_IF_ERROR(Reside(id, Location::kHost));
+    return loaded;
+  }
+
+  absl::Status LoadControlFlow(const Node& node, LoadedNode& loaded) {
+    loaded.kind = node.op_type == "If" ? NodeKind::kIf : NodeKind::kLoop;
+    for (const ValueId id : node.inputs) TENON_RETURN_IF_ERROR(Reside(id, Location::kHost));
+    for (const Graph& graph : node.subgraphs) {
+      TENON_ASSIGN_OR_RETURN(LoadedGraph subgraph, LoadGraph(graph));
+      loaded.inputs.insert(loaded.inputs.end(), subgraph.inputs.end() - subgraph.capture_count,
+                           subgraph.inputs.end());
+      loaded.subgraphs.push_back(std::move(subgraph));
+    }
+    loaded.uses.assign(loaded.inputs.size(), Use::kDense);
+    return absl::OkStatus();
+  }
+
+  absl::Status LoadOperator(const Node& node, LoadedNode& loaded) {
+    loaded.op = std::move(ops_.at(&node));
+    if (!OnTensorsOnly(node)) {
+      loaded.kind = NodeKind::kValues;
+    } else if (std::ranges::any_of(node.outputs,
+                                   [&](ValueId id) { return id != kOmitted && bind_time_[id]; })) {
+      loaded.kind = NodeKind::kBindTime;
+    }
+    TENON_RETURN_IF_ERROR(ChooseKernel(node, loaded));
+
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const Use use = loaded.uses.emplace_back(UseOf(loaded, i));
+      if (use == Use::kShape) continue;
+      const bool on_device = loaded.on_device && use != Use::kValue;
+      TENON_RETURN_IF_ERROR(
+          Reside(node.inputs[i], on_device ? Location::kDevice : Location::kHost));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status ChooseKernel(const Node& node, LoadedNode& loaded) {
+    const KernelInfo info = {model_, node, *loaded.op, loaded_.weights};
+    if (device_ != nullptr && loaded.kind == NodeKind::kTensors) {
+      KernelOr kernel = device_->MakeKernel(info);
+      if (!absl::IsUnimplemented(kernel.status())) {
+        loaded.on_device = true;
+        TENON_ASSIGN_OR_RETURN(loaded.kernel, std::move(kernel));
+        return absl::OkStatus();
+      }
+      Log(Severity::kInfo, loaded.description, " falls back from ", device_->name(), " to ",
+          host_.name(), ": ", kernel.status().message());
+    }
+    TENON_ASSIGN_OR_RETURN(loaded.kernel, host_.MakeKernel(info));
+    const bool takes_values = dynamic_cast<const ValueKernel*>(loaded.kernel.get()) != nullptr;
+    if (takes_values != (loaded.kind == NodeKind::kValues)) {
+      return NotImplemented("no kernel for these kinds of value");
+    }
+    return absl::OkStatus();
+  }
+
+  static Use UseOf(const LoadedNode& node, size_t input) {
+    if (node.kind == NodeKind::kValues) return Use::kDense;
+    const OpTraits& op = node.op->traits();
+    const KernelTraits& kernel = node.kernel->traits();
+    if (op.value_inputs.contains(input)) return Use::kValue;
+    if (op.shape_inputs.contains(input) || kernel.packed_inputs.contains(input)) return Use::kShape;
+    if (node.kind == NodeKind::kBindTime) return Use::kValue;
+    // A reshaped view has no strides in general, whatever the kernel could copy.
+    const bool strided = kernel.strided_inputs.contains(input) && op.aliasing != Aliasing::kReshape;
+    return strided ? Use::kStrided : Use::kDense;
+  }
+
+  absl::Status Reside(ValueId id, Location location) {
+    if (id == kOmitted || !model_.values[id].constant) return absl::OkStatus();
+    TENON_ASSIGN_OR_RETURN(loaded_.values[id].weight[location],
+                           loaded_.weights.Plain(*model_.values[id].constant, location));
+    return absl::OkStatus();
+  }
+
+  const Model& model_;
+  const Provider& host_;
+  const DeviceProvider* device_;
+  LoadedModel loaded_;
+  absl::flat_hash_map<const Node*, std::unique_ptr<Op>> ops_;
+  std::vector<bool> bind_time_;
+  std::set<std::string> unsupported_;
+};
+
+}  // namespace
+
+absl::StatusOr<LoadedModel> LoadModel(const Model& model, const Provider& host,
+                                      const DeviceProvider* device) {
+  return Loader(model, host, device).Load();
+}
+
+}  // namespace tenon

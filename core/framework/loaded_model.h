@@ -1,0 +1,72 @@
+// A model with its kernels made and its weights resident. It needs the file no longer.
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include "core/framework/provider.h"
+#include "core/framework/weight_store.h"
+#include "core/graph/graph.h"
+
+namespace tenon {
+
+// What a node needs of one input.
+enum class Use {
+  kDense,    // Its elements, when the node runs.
+  kStrided,  // The same, under any strides.
+  kValue,    // Its elements, on the host, as early as binding.
+  kShape,    // Only its shape.
+};
+
+struct LoadedValue {
+  std::string name;
+  ValueType type;
+  std::optional<Dims> weight_shape;  // Set for a weight.
+  PerLocation<void*> weight;         // Null where no node reads it unpacked.
+};
+
+enum class NodeKind {
+  kTensors,   // An Op and a Kernel.
+  kBindTime,  // The same, evaluated while binding.
+  kValues,    // An Op and a ValueKernel.
+  kIf,
+  kLoop,
+};
+
+struct LoadedGraph;
+
+struct LoadedNode {
+  std::string name;
+  std::string op_type;
+  std::string description;
+  NodeKind kind = NodeKind::kTensors;
+  bool on_device = false;
+  std::vector<ValueId> inputs;  // The node's own, then each subgraph's captures.
+  std::vector<Use> uses;        // One for each input.
+  std::vector<ValueId> outputs;
+  std::unique_ptr<Op> op;
+  std::unique_ptr<Kernel> kernel;
+  std::vector<LoadedGraph> subgraphs;
+};
+
+struct LoadedGraph {
+  std::vector<ValueId> inputs;  // The graph's own, then its captures.
+  int capture_count = 0;
+  std::vector<ValueId> outputs;
+  std::vector<LoadedNode> nodes;
+};
+
+struct LoadedModel {
+  WeightStore weights;
+  std::vector<LoadedValue> values;
+  LoadedGraph graph;
+};
+
+// Gives each node to `device`, which may be null, or else to `host`, and logs the reason for each
+// fallback. Types must have been inferred. The providers must outlive the result.
+absl::StatusOr<LoadedModel> LoadModel(const Model& model, const Provider& host,
+                                      const DeviceProvider* device);
+
+}  // namespace tenon

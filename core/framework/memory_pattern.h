@@ -1,0 +1,37 @@
+#pragma once
+
+#include <cstddef>
+#include <span>
+#include <vector>
+
+#include "core/framework/execution_plan.h"
+#include "core/planner/greedy_solver.h"
+
+namespace tenon {
+
+// The offset of each value of one segment in one location's arena, kernel scratch included.
+// `plan` must outlive it. It allocates only when it is made.
+class MemoryPattern {
+ public:
+  MemoryPattern(const SequentialExecutionPlan& plan, const ArenaPlan& arena, Location location);
+
+  // Fits the pattern to the shapes of a frame's tensors. Offsets are kept while every buffer still
+  // fits where it is, so that they seldom move.
+  absl::Status Update(std::span<const Tensor> tensors);
+
+  size_t bytes() const { return bytes_; }
+  std::span<const size_t> offsets() const { return offsets_; }  // By ValuePlan::buffer.
+
+ private:
+  planner::Buffer BufferFor(ValueIndex value, std::span<const Tensor> tensors) const;
+
+  const SequentialExecutionPlan& plan_;
+  const ArenaPlan& arena_;
+  size_t alignment_;
+  planner::GreedySolver solver_;
+  std::vector<planner::Buffer> buffers_;  // As they were last placed.
+  std::vector<size_t> offsets_;
+  size_t bytes_ = 0;
+};
+
+}  // namespace tenon

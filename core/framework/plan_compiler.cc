@@ -1,0 +1,282 @@
+#include "core/framework/plan_compiler.h"
+
+#include <algorithm>
+#include <ranges>
+#include <utility>
+
+#include "absl/container/flat_hash_map.h"
+#include "absl/container/flat_hash_set.h"
+#include "core/framework/allocation_planner.h"
+#include "core/framework/stream_scheduler.h"
+
+namespace tenon {
+namespace {
+
+Location LocationOn(bool device) { return device ? Location::kDevice : Location::kHost; }
+
+// How the nodes that the fetches depend on, and the fetches themselves, read one value.
+struct Readers {
+  bool dense = false;
+  bool on_host = false;
+  bool on_device = false;
+};
+
+// Turns nodes into steps: prunes, chooses aliases, inserts copies and cuts segments.
+class StepBuilder {
+ public:
+  StepBuilder(const LoadedModel& model, const PlanOptions& options)
+      : model_(model), plan_{.options = options} {
+    plan_.segments.emplace_back();
+  }
+
+  SequentialExecutionPlan Build(const LoadedGraph& graph, const Signature& signature) && {
+    const std::vector<const LoadedNode*> nodes = Prune(graph, signature);
+    for (size_t i = 0; i < graph.inputs.size(); ++i) {
+      const ValueId id = graph.inputs[i];
+      const Location location = LocationOn(signature.feeds[i] == Memory::kDevice);
+      plan_.feeds.push_back(readers_.contains(id) ? Define(id, location, AllocKind::kFeed) : kNone);
+    }
+    for (const LoadedNode* node : nodes) AddNode(*node);
+    for (const Signature::Fetch& fetch : signature.fetches) {
+      AddFetch(graph.outputs[fetch.output], fetch.memory == Memory::kDevice);
+    }
+    return std::move(plan_);
+  }
+
+ private:
+  std::vector<const LoadedNode*> Prune(const LoadedGraph& graph, const Signature& signature) {
+    for (const auto& fetch : signature.fetches) readers_[graph.outputs[fetch.output]].dense = true;
+    std::vector<const LoadedNode*> needed;
+    for (const LoadedNode& node : std::views::reverse(graph.nodes)) {
+      if (std::ranges::none_of(node.outputs, [&](ValueId id) { return readers_.contains(id); })) {
+        continue;
+      }
+      needed.push_back(&node);
+      for (size_t i = 0; i < node.inputs.size(); ++i) {
+        if (node.inputs[i] == kOmitted) continue;
+        Readers& readers = readers_[node.inputs[i]];
+        if (node.uses[i] == Use::kShape) continue;
+        readers.dense |= node.uses[i] != Use::kStrided;
+        (node.on_device ? readers.on_device : readers.on_host) = true;
+      }
+    }
+    std::ranges::reverse(needed);
+    return needed;
+  }
+
+  void AddNode(const LoadedNode& node) {
+    Step step = {.node = &node, .on_device = node.on_device};
+    std::vector<Use> uses = node.uses;
+    for (const LoadedGraph& subgraph : node.subgraphs) {
+      step.subplans.push_back(
+          CompilePlan(model_, subgraph, UsualSignature(subgraph), plan_.options));
+    }
+    step.kind = KindOf(step);
+    if (step.kind == StepKind::kBranch) DemandWhatBranchesWatch(step, uses);
+    const bool reshapes =
+        step.kind == StepKind::kAlias && node.op->traits().aliasing == Aliasing::kReshape;
+
+    std::vector<ValueIndex> inputs;
+    for (size_t i = 0; i < node.inputs.size(); ++i) {
+      const ValueId id = node.inputs[i];
+      if (id == kOmitted) {
+        inputs.push_back(kNone);
+      } else if ((uses[i] == Use::kShape || (reshapes && i == 0)) && home_.contains(id)) {
+        inputs.push_back(home_.at(id));  // Either side will do, so spare the copy.
+      } else {
+        inputs.push_back(Bring(id, node.on_device && uses[i] != Use::kValue));
+      }
+    }
+
+    std::vector<ValueIndex> outputs;
+    for (const ValueId id : node.outputs) {
+      if (id == kOmitted) {
+        outputs.push_back(kNone);
+      } else if (step.kind == StepKind::kAlias) {
+        const ValuePlan source = plan_.values[inputs[0]];
+        outputs.push_back(Define(id, source.location, AllocKind::kAlias));
+        plan_.values.back().base = source.base;
+        plan_.values.back().strided = !reshapes;
+      } else {
+        outputs.push_back(Define(id, LocationOn(node.on_device), OutputKind(step.kind)));
+      }
+    }
+    if (step.kind != StepKind::kAlias && step.kind != StepKind::kDynamic) {
+      step.scratch = AddValue(absl::StrCat("scratch of ", node.description), {DataType::kUint8},
+                              LocationOn(node.on_device), OutputKind(step.kind));
+    }
+    AddStep(std::move(step), inputs, uses, outputs);
+  }
+
+  StepKind KindOf(const Step& step) const {
+    const LoadedNode& node = *step.node;
+    switch (node.kind) {
+      case NodeKind::kTensors:
+        return CanAlias(node) ? StepKind::kAlias : StepKind::kCompute;
+      case NodeKind::kBindTime:
+        return StepKind::kBindTime;
+      case NodeKind::kIf:
+        return std::ranges::all_of(step.subplans, IsStatic) ? StepKind::kBranch
+                                                            : StepKind::kDynamic;
+      default:
+        return StepKind::kDynamic;
+    }
+  }
+
+  // Whether binding alone gives the shape of every fetch and the size of every buffer.
+  static bool IsStatic(const SequentialExecutionPlan& plan) {
+    return plan.segments.size() == 1 &&
+           std::ranges::all_of(plan.values, [](const ValuePlan& v) { return v.type.is_tensor(); });
+  }
+
+  bool CanAlias(const LoadedNode& node) const {
+    const Aliasing aliasing = node.op->traits().aliasing;
+    if (!plan_.options.reuse || aliasing == Aliasing::kNone) return false;
+    if (aliasing == Aliasing::kReshape) return true;
+    const Readers& readers = readers_.at(node.outputs[0]);
+    return !readers.dense && !(node.on_device ? readers.on_host : readers.on_device);
+  }
+
+  static AllocKind OutputKind(StepKind kind) {
+    if (kind == StepKind::kBindTime) return AllocKind::kBindTime;
+    return kind == StepKind::kDynamic ? AllocKind::kOwned : AllocKind::kArena;
+  }
+
+  // Binding an If binds a branch, so it reads the condition and all that either branch would.
+  static void DemandWhatBranchesWatch(const Step& step, std::vector<Use>& uses) {
+    uses[0] = Use::kValue;
+    size_t input = 1;
+    for (const SequentialExecutionPlan& branch : step.subplans) {
+      for (const ValueIndex feed : branch.feeds) {
+        if (std::ranges::count(branch.segments[0].watched, feed) > 0) uses[input] = Use::kValue;
+        ++input;
+      }
+    }
+  }
+
+  // A fetch is computed straight into the caller's memory if it can be, and else copied there.
+  void AddFetch(ValueId id, bool on_device) {
+    if (!model_.values[id].type.is_tensor()) {
+      plan_.fetches.push_back(home_.at(id));
+      return;
+    }
+    ValueIndex value = Bring(id, on_device && !model_.values[id].weight_shape);
+    const Location location = LocationOn(on_device);
+    if (plan_.values[value].kind != AllocKind::kArena || plan_.values[value].location != location) {
+      value = AddCopy(value, location);
+    }
+    plan_.values[value].kind = AllocKind::kFetch;
+    const Step& producer = plan_.steps[plan_.values[value].producer];
+    plan_.segments[producer.segment].fetches.push_back(static_cast<int32_t>(plan_.fetches.size()));
+    plan_.fetches.push_back(value);
+  }
+
+  // The value on that side of the bus. It is copied there the first time that it is asked for.
+  ValueIndex Bring(ValueId id, bool on_device) {
+    if (const auto found = sides_.find({id, on_device}); found != sides_.end())
+      return found->second;
+    const LoadedValue& loaded = model_.values[id];
+    ValueIndex value = kNone;
+    if (loaded.weight_shape) {
+      const Location location = LocationOn(on_device);
+      value = AddValue(loaded.name, loaded.type, location, AllocKind::kWeight);
+      plan_.weights.emplace_back(
+          value, Tensor::Dense(loaded.type.element, *loaded.weight_shape, loaded.weight[location]));
+    } else {
+      // Host steps read pinned memory as it is.
+      value = AddCopy(home_.at(id), on_device ? Location::kDevice : Location::kPinned);
+    }
+    return sides_[{id, on_device}] = value;
+  }
+
+  // The bus is crossed from pinned memory only. That also keeps the addresses in a device's region
+  // fixed while the caller's change.
+  ValueIndex AddCopy(ValueIndex from, Location to) {
+    if (plan_.values[from].location == Location::kHost && to == Location::kDevice) {
+      from = AddCopy(from, Location::kPinned);
+    }
+    const ValuePlan source = plan_.values[from];
+    const std::string name = plan_.names.name(from);
+    const ValueIndex copy = AddValue(name, source.type, to, AllocKind::kArena);
+    const bool on_device = source.location == Location::kDevice || to == Location::kDevice;
+    AddStep({.kind = StepKind::kCopy, .on_device = on_device}, {from}, {Use::kDense}, {copy});
+    return copy;
+  }
+
+  void AddStep(Step step, const std::vector<ValueIndex>& inputs, const std::vector<Use>& uses,
+               const std::vector<ValueIndex>& outputs) {
+    const auto index = static_cast<StepIndex>(plan_.steps.size());
+    for (size_t i = 0; step.kind != StepKind::kDynamic && i < inputs.size(); ++i) {
+      if (inputs[i] != kNone && !KnownWhileBinding(inputs[i], uses[i])) {
+        plan_.segments.push_back({.begin = index});
+        watched_.clear();
+      }
+    }
+    Segment& segment = plan_.segments.back();
+    for (size_t i = 0; i < inputs.size(); ++i) {
+      if (inputs[i] == kNone || uses[i] != Use::kValue) continue;
+      const AllocKind kind = plan_.values[inputs[i]].kind;
+      if (kind == AllocKind::kWeight || kind == AllocKind::kBindTime) continue;
+      if (watched_.insert(inputs[i]).second) segment.watched.push_back(inputs[i]);
+    }
+
+    step.segment = static_cast<int32_t>(plan_.segments.size() - 1);
+    step.first_argument = static_cast<int32_t>(plan_.arguments.size());
+    step.input_count = static_cast<int32_t>(inputs.size());
+    step.output_count = static_cast<int32_t>(outputs.size());
+    plan_.arguments.insert(plan_.arguments.end(), inputs.begin(), inputs.end());
+    plan_.arguments.insert(plan_.arguments.end(), outputs.begin(), outputs.end());
+    plan_.uses.insert(plan_.uses.end(), uses.begin(), uses.end());
+    plan_.uses.resize(plan_.arguments.size());
+    plan_.ForEachWritten(step, [&](ValueIndex value) { plan_.values[value].producer = index; });
+    plan_.steps.push_back(std::move(step));
+    segment.end = index + 1;
+  }
+
+  // Whether what `use` needs of a value exists when the current segment is bound.
+  bool KnownWhileBinding(ValueIndex value, Use use) const {
+    const StepIndex producer = plan_.values[value].producer;
+    if (producer < plan_.segments.back().begin) return true;
+    const StepKind kind = plan_.steps[producer].kind;
+    return use == Use::kValue ? kind == StepKind::kBindTime : kind != StepKind::kDynamic;
+  }
+
+  ValueIndex Define(ValueId id, Location location, AllocKind kind) {
+    const ValueIndex value =
+        AddValue(model_.values[id].name, model_.values[id].type, location, kind);
+    return home_[id] = sides_[{id, location == Location::kDevice}] = value;
+  }
+
+  ValueIndex AddValue(std::string_view name, ValueType type, Location location, AllocKind kind) {
+    const ValueIndex value = plan_.names.Add(name);
+    plan_.values.push_back({.type = type, .location = location, .kind = kind, .base = value});
+    return value;
+  }
+
+  const LoadedModel& model_;
+  SequentialExecutionPlan plan_;
+  absl::flat_hash_map<ValueId, Readers> readers_;
+  absl::flat_hash_map<ValueId, ValueIndex> home_;  // Where a value is fed or made.
+  absl::flat_hash_map<std::pair<ValueId, bool>, ValueIndex> sides_;
+  absl::flat_hash_set<ValueIndex> watched_;  // By the current segment.
+};
+
+}  // namespace
+
+Signature UsualSignature(const LoadedGraph& graph) {
+  Signature signature = {.feeds = std::vector(graph.inputs.size(), Memory::kHost)};
+  for (int i = 0; i < std::ssize(graph.outputs); ++i) {
+    signature.fetches.push_back({i, Memory::kHost});
+  }
+  return signature;
+}
+
+SequentialExecutionPlan CompilePlan(const LoadedModel& model, const LoadedGraph& graph,
+                                    const Signature& signature, const PlanOptions& options) {
+  SequentialExecutionPlan plan = StepBuilder(model, options).Build(graph, signature);
+  const StepOrder order = ScheduleStreams(plan);
+  PlanAllocations(plan, order);
+  return plan;
+}
+
+}  // namespace tenon

@@ -1,0 +1,32 @@
+#pragma once
+
+#include <compare>
+#include <vector>
+
+#include "core/framework/execution_plan.h"
+#include "tenon/ort_value.h"
+
+namespace tenon {
+
+// What a plan is compiled for.
+struct Signature {
+  struct Fetch {
+    int output;  // A position in the graph's outputs.
+    Memory memory;
+    auto operator<=>(const Fetch&) const = default;
+  };
+
+  std::vector<Memory> feeds;  // One for each input of the graph.
+  std::vector<Fetch> fetches;
+
+  auto operator<=>(const Signature&) const = default;
+};
+
+// Every output in order, and everything on the host.
+Signature UsualSignature(const LoadedGraph& graph);
+
+// A pure function of its arguments. `graph` is the model's own or one of its subgraphs.
+SequentialExecutionPlan CompilePlan(const LoadedModel& model, const LoadedGraph& graph,
+                                    const Signature& signature, const PlanOptions& options);
+
+}  // namespace tenon
