@@ -61,6 +61,7 @@ struct SessionOptions {
   //   session.force_spinning_stop         "1" makes them sleep as soon as a request ends.
   //   session.intra_op_thread_affinities  Processors, counted from 1, for each thread but the
   //                                       caller's: "1,2;3-4".
+  //   tenon.verify_plans                  "1" checks every plan and pattern; slow, and allocates.
   std::map<std::string, std::string> config;
 };
 
@@ -102,6 +103,7 @@ using NamedValues = std::map<std::string, OrtValue, std::less<>>;
 using NamedShapes = std::map<std::string, std::vector<int64_t>, std::less<>>;
 
 class IoBinding;
+class Session;
 
 // A loaded model. Any number of threads may call its methods at once, and a request that fails or
 // is cancelled leaves it usable.
@@ -137,8 +139,7 @@ class InferenceSession {
 
  private:
   friend class IoBinding;
-  class Impl;
-  std::shared_ptr<Impl> impl_;
+  std::shared_ptr<Session> session_;
 };
 
 // The feeds and output buffers of a request that is made again and again. One thread uses it at a

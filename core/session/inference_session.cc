@@ -1,0 +1,125 @@
+// The public API: where statuses become exceptions.
+#include <new>
+#include <utility>
+
+#include "core/graph/reader.h"
+#include "core/session/session.h"
+#include "core/session/step_reporter.h"
+#include "tenon/session.h"
+
+namespace tenon {
+namespace {
+
+template <typename Body>
+auto Guarded(Body&& body) {
+  try {
+    return body();
+  } catch (const std::bad_alloc&) {
+    throw Error(ErrorCode::kOutOfMemory, "out of memory");
+  }
+}
+
+template <typename Source>
+std::shared_ptr<Session> Open(const Source& source, std::string_view name,
+                              const SessionOptions& options) {
+  return Guarded([&] {
+    auto session = Session::Create(ValueOrThrow(ReadModel(source)), options);
+    ThrowIfError(name.empty() ? session.status() : At(name, session.status()));
+    return *std::move(session);
+  });
+}
+
+void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
+  RunControl control = {.cancel = options.cancel};
+  if (options.on_step) control.on_step = StepReporter(session.runtime(), options.on_step);
+  ThrowIfError(Guarded([&] { return session.Run(request, control); }));
+}
+
+}  // namespace
+
+InferenceSession::InferenceSession(const std::filesystem::path& model,
+                                   const SessionOptions& options)
+    : session_(Open(model, model.native(), options)) {}
+
+InferenceSession::InferenceSession(std::span<const std::byte> model, const SessionOptions& options)
+    : session_(Open(model, "", options)) {}
+
+InferenceSession::InferenceSession(InferenceSession&&) noexcept = default;
+InferenceSession& InferenceSession::operator=(InferenceSession&&) noexcept = default;
+InferenceSession::~InferenceSession() = default;
+
+const std::vector<ValueInfo>& InferenceSession::inputs() const {
+  return session_->interface().required_inputs();
+}
+const std::vector<ValueInfo>& InferenceSession::overridable_initializers() const {
+  return session_->interface().overridable_inputs();
+}
+const std::vector<ValueInfo>& InferenceSession::outputs() const {
+  return session_->interface().outputs();
+}
+const ModelMetadata& InferenceSession::metadata() const { return session_->interface().metadata(); }
+
+std::vector<OrtValue> InferenceSession::Run(const NamedValues& feeds,
+                                            const std::vector<std::string>& outputs,
+                                            const RunOptions& options) const {
+  std::vector<std::string_view> names(outputs.begin(), outputs.end());
+  if (names.empty()) {
+    for (const ValueInfo& output : this->outputs()) names.push_back(output.name);
+  }
+  Request request = session_->NewRequest();
+  for (const auto& [name, value] : feeds) ThrowIfError(request.SetInput(name, value));
+  for (const std::string_view name : names) ThrowIfError(request.SetOutput(name, {}));
+  RunOrThrow(*session_, request, options);
+
+  std::vector<OrtValue> results;
+  results.reserve(names.size());
+  for (const std::string_view name : names) results.push_back(*ValueOrThrow(request.Result(name)));
+  return results;
+}
+
+MemoryPlan InferenceSession::Plan(const NamedShapes& feeds) const {
+  return ValueOrThrow(Guarded([&] { return session_->Plan(feeds); }));
+}
+
+struct IoBinding::Impl {
+  std::shared_ptr<Session> session;
+  Request request = session->NewRequest();
+};
+
+void InferenceSession::Run(IoBinding& binding, const RunOptions& options) const {
+  if (binding.impl_->session != session_) {
+    throw Error(ErrorCode::kInvalidArgument, "the IoBinding belongs to another session");
+  }
+  RunOrThrow(*session_, binding.impl_->request, options);
+}
+
+IoBinding::IoBinding(const InferenceSession& session) : impl_(new Impl{session.session_}) {}
+IoBinding::IoBinding(IoBinding&&) noexcept = default;
+IoBinding& IoBinding::operator=(IoBinding&&) noexcept = default;
+IoBinding::~IoBinding() = default;
+
+void IoBinding::BindInput(std::string_view name, OrtValue value) {
+  ThrowIfError(impl_->request.SetInput(name, std::move(value)));
+}
+
+void IoBinding::BindOutput(std::string_view name, OrtValue tensor) {
+  if (!tensor.is_tensor())
+    ThrowIfError(InvalidArgument("output \"", name, "\" was given no tensor"));
+  const Memory memory = tensor.memory();
+  ThrowIfError(impl_->request.SetOutput(name, {.memory = memory, .tensor = std::move(tensor)}));
+}
+
+void IoBinding::BindOutput(std::string_view name, OutputAllocator allocator, Memory memory) {
+  ThrowIfError(
+      impl_->request.SetOutput(name, {.memory = memory, .allocator = std::move(allocator)}));
+}
+
+void IoBinding::BindOutput(std::string_view name, Memory memory) {
+  ThrowIfError(impl_->request.SetOutput(name, {.memory = memory}));
+}
+
+const OrtValue& IoBinding::output(std::string_view name) const {
+  return *ValueOrThrow(impl_->request.Result(name));
+}
+
+}  // namespace tenon

@@ -1,0 +1,13 @@
+#pragma once
+
+#include <memory>
+
+#include "core/framework/provider.h"
+#include "tenon/session.h"
+
+namespace tenon {
+
+// Opens the library of the named provider, so that Tenon runs where its dependencies are absent.
+absl::StatusOr<std::unique_ptr<DeviceProvider>> LoadDeviceProvider(const ProviderOptions& provider);
+
+}  // namespace tenon

@@ -1,0 +1,67 @@
+#pragma once
+
+#include <string_view>
+#include <vector>
+
+#include "core/framework/executor.h"
+#include "core/framework/plan_compiler.h"
+#include "core/session/model_interface.h"
+#include "tenon/session.h"
+
+namespace tenon {
+
+// A caller's feeds, and where its results go. It may be run any number of times; running it again
+// allocates only for outputs that were given no memory. `interface` and `runtime` must outlive it.
+class Request final : public FetchSink {
+ public:
+  // With neither a tensor nor an allocator, each run makes a new value in `memory`.
+  struct Destination {
+    Memory memory = Memory::kHost;
+    OrtValue tensor;
+    IoBinding::OutputAllocator allocator;
+  };
+
+  Request(const ModelInterface& interface, const Runtime& runtime);
+
+  const ModelInterface& interface() const { return interface_; }
+  const Signature& signature() const { return signature_; }
+
+  // Both replace what the name had.
+  absl::Status SetInput(std::string_view name, OrtValue value);
+  absl::Status SetOutput(std::string_view name, Destination destination);
+
+  // What the last run made; no value if it failed.
+  absl::StatusOr<const OrtValue*> Result(std::string_view name) const;
+
+  // `frame` must be of this request's signature.
+  absl::Status Run(ExecutionFrame& frame, const RunControl& control);
+
+ private:
+  struct Output {
+    Destination destination;
+    OrtValue result;
+    // Stands in for a result that overlaps a feed, until the feed has been read.
+    Storage stage;
+    size_t stage_bytes = 0;
+    bool staged = false;
+  };
+
+  const ValueInfo& InfoOf(size_t fetch) const;
+  absl::Status CheckReachable(std::string_view name, Memory memory) const;
+  absl::Status Feed(ExecutionFrame& frame) const;
+  absl::StatusOr<OrtValue> ResultFor(size_t fetch, const Tensor& tensor) const;
+  absl::Status Unstage();
+  void DropResults();
+
+  absl::StatusOr<void*> AddressFor(size_t fetch, const Tensor& tensor) override;
+  absl::Status Take(size_t fetch, const OrtValue& value) override;
+
+  const ModelInterface& interface_;
+  const Runtime& runtime_;
+  std::vector<OrtValue> feeds_;  // By input.
+  std::vector<Output> outputs_;  // By fetch.
+  std::vector<int> fetch_of_;    // By output.
+  Signature signature_;
+};
+
+}  // namespace tenon
