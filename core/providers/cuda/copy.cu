@@ -5,21 +5,18 @@ namespace tenon::cuda {
 namespace {
 
 template <typename T>
-using CopyWalk = PackedWalk<2, kPackSize<T>>;
-
-template <typename T>
-__device__ void CopyPacks(const CopyWalk<T>& walk, T* to, const T* from) {
-  ForEachPack(walk, [&](const auto& at) { at.Write(to, at.Read(1, from)); });
+__device__ void CopyPacks(const WalkOf<2, T>& walk, T* to, const T* from) {
+  ForEachPack(walk, [&](const auto& at) { at.Write(0, to, at.Read(1, from)); });
 }
 
 template <typename T>
-__global__ void CopyKernel(const __grid_constant__ CopyWalk<T> walk, T* to, const T* from) {
+__global__ void CopyKernel(const __grid_constant__ WalkOf<2, T> walk, T* to, const T* from) {
   CopyPacks(walk, to, from);
 }
 
 template <typename T>
 struct PackedBatch {
-  CopyWalk<T> walks[CopyBatch::kCapacity];
+  WalkOf<2, T> walks[CopyBatch::kCapacity];
   T* to[CopyBatch::kCapacity];
   const T* from[CopyBatch::kCapacity];
 };
@@ -87,12 +84,11 @@ Tiling CutIntoTiles(const Walk<2>& walk) {
 }  // namespace
 
 cudaError_t LaunchCopy(cudaStream_t stream, const CopyPlan& plan, void* to, const void* from) {
+  if (to == from) return cudaSuccess;
   return WithWidth(plan.width, [&]<typename T>() {
-    T* const target = static_cast<T*>(to);
-    const T* const source = static_cast<const T*>(from);
-    if (!plan.transposes) return LaunchOverPacks(CopyKernel<T>, stream, plan.walk, target, source);
+    if (!plan.transposes) return LaunchOverPacks(CopyKernel<T>, stream, plan.walk, to, from);
     const Tiling tiling = CutIntoTiles(plan.walk);
-    return Launch(TransposeKernel<T>, {tiling.count}, stream, plan.walk, tiling, target, source);
+    return Launch(TransposeKernel<T>, {tiling.count}, stream, plan.walk, tiling, to, from);
   });
 }
 
@@ -101,7 +97,7 @@ cudaError_t LaunchCopies(cudaStream_t stream, const CopyBatch& batch) {
     PackedBatch<T> packed = {};
     int64_t most_packs = 0;
     for (int i = 0; i < batch.size; ++i) {
-      packed.walks[i] = CopyWalk<T>(batch.items[i].walk);
+      packed.walks[i] = WalkOf<2, T>(batch.items[i].walk);
       packed.to[i] = static_cast<T*>(batch.items[i].to);
       packed.from[i] = static_cast<const T*>(batch.items[i].from);
       if (packed.walks[i].packs > most_packs) most_packs = packed.walks[i].packs;

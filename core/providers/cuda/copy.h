@@ -23,6 +23,7 @@ struct CopyPlan {
 // strides, and neither needs an address yet.
 CopyPlan PlanCopy(const Tensor& to, const Tensor& from);
 
+// If `to` is `from`, the elements are taken to be in place already.
 cudaError_t LaunchCopy(cudaStream_t stream, const CopyPlan& plan, void* to, const void* from);
 
 // A few copies of one width that share a launch, which costs more than a small copy does.

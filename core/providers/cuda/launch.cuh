@@ -24,7 +24,8 @@ struct Grid {
 
 inline Grid GridOfThreads(int64_t threads) { return {CeilDiv(threads, kBlockThreads)}; }
 
-// Unlike the <<<>>> syntax, this is plain C++ and returns the status of this very launch.
+// Unlike the <<<>>> syntax, this is plain C++ and returns the status of this very launch. Untyped
+// addresses take the types of the kernel's parameters.
 template <typename... Parameters, typename... Arguments>
 cudaError_t Launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t stream,
                    const Arguments&... arguments) {
@@ -33,7 +34,7 @@ cudaError_t Launch(void (*kernel)(Parameters...), const Grid& grid, cudaStream_t
   config.gridDim = dim3(grid.blocks < kMaxBlocks ? grid.blocks : kMaxBlocks, grid.layers);
   config.blockDim = dim3(grid.threads);
   config.stream = stream;
-  return cudaLaunchKernelEx(&config, kernel, arguments...);
+  return cudaLaunchKernelEx(&config, kernel, static_cast<Parameters>(arguments)...);
 }
 
 // Calls `body(i)` for this thread's share of [0, count).

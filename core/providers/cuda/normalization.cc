@@ -1,7 +1,169 @@
+#include "core/providers/cuda/normalization.h"
+
+#include <array>
+#include <optional>
+#include <utility>
+
+#include "core/ops/normalization.h"
+#include "core/providers/cuda/copy.h"
 #include "core/providers/cuda/kernels.h"
+#include "core/providers/cuda/prepare.h"
+#include "core/providers/cuda/stream_context.h"
 
 namespace tenon::cuda {
+namespace {
 
-std::span<const KernelRow> NormalizationKernels() { return {}; }
+class SoftmaxKernel final : public Kernel {
+ public:
+  explicit SoftmaxKernel(const SoftmaxOp& op) : op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    context.params<Walk<1>>() = LineWalk(op_.Split(context.inputs[0].shape));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const Tensor& x = context.inputs[0];
+    return LaunchStatus(LaunchSoftmax(StreamOf(context).stream, x.type, context.params<Walk<1>>(),
+                                      op_.log(), context.outputs[0].data, x.data));
+  }
+
+ private:
+  const SoftmaxOp& op_;
+};
+
+KernelOr MakeSoftmax(const KernelInfo& info) {
+  if (!IsFloat(info.input_type(0))) return NoKernelFor(info.input_type(0));
+  return NewKernel<SoftmaxKernel>(info.op_as<SoftmaxOp>());
+}
+
+class RowNormKernel final : public Kernel {
+ public:
+  explicit RowNormKernel(const RowNormalizationOp& op) : op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    const Tensor& x = context.inputs[0];
+    const int rank = x.rank();
+    const AxisSplit split = op_.Split(x.shape);
+    int axis = 0;
+    while (x.shape.Product(0, axis) != split.outer) ++axis;
+
+    auto& params = context.params<Params>() = {.walk = {.length = split.length}};
+    std::array<Dims, 2> row_strides = {Dims::Filled(axis, 0), Dims::Filled(axis, 0)};
+    for (int k = 0; k < 2 && context.inputs.has(k + 1); ++k) {
+      Tensor parameter = {x.type, x.shape, op_.ParameterStrides(context.inputs[k + 1].shape, rank)};
+      const Walk<1> row = MakeWalk(x.shape.Slice(axis, rank), parameter.strides.Slice(axis, rank));
+      params.walk.steps[k] = row.steps[0];
+      if (row.rows.count > 1 && row.length > 0) {
+        for (int a = 0; a < axis; ++a) parameter.shape[a] = parameter.strides[a] ? x.shape[a] : 1;
+        const Tensor spread = Tensor::Dense(x.type, parameter.shape);
+        params.spreads[k] = {PlanCopy(spread, parameter), context.scratch_bytes};
+        context.scratch_bytes += spread.byte_size();
+        parameter.strides = BroadcastStrides(spread.shape, spread.strides, rank);
+        params.walk.steps[k] = 1;
+      }
+      row_strides[k] = parameter.strides.Slice(0, axis);
+    }
+    params.walk.rows = MakeAxes(x.shape.Slice(0, axis), row_strides[0], row_strides[1]);
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& params = context.params<Params>();
+    cudaStream_t stream = StreamOf(context).stream;
+    const Args inputs = context.inputs;
+    const Args outputs = context.outputs;
+    std::array<const void*, 2> parameters = {inputs[1].data, DataOrNull(inputs, 2)};
+    for (int k = 0; k < 2; ++k) {
+      if (!params.spreads[k]) continue;
+      std::byte* to = context.scratch + params.spreads[k]->byte_offset;
+      const void* from = std::exchange(parameters[k], to);
+      TENON_RETURN_IF_ERROR(LaunchStatus(LaunchCopy(stream, params.spreads[k]->copy, to, from)));
+    }
+    return LaunchStatus(
+        LaunchRowNorm(stream, inputs[0].type, params.walk,
+                      {.y = outputs[0].data,
+                       .x = inputs[0].data,
+                       .epsilon = op_.epsilon(),
+                       .scale = parameters[0],
+                       .bias = parameters[1],
+                       .mean = static_cast<float*>(DataOrNull(outputs, 1)),
+                       .inverse_deviation = static_cast<float*>(DataOrNull(outputs, 2))}));
+  }
+
+ private:
+  // A scale or bias that repeats along only some of a row's axes has no one stride along the row.
+  // That is rare, so it is spread out in scratch, which keeps the usual kernel small.
+  struct Spread {
+    CopyPlan copy;
+    size_t byte_offset;
+  };
+
+  struct Params {
+    Walk<2> walk;
+    std::array<std::optional<Spread>, 2> spreads;
+  };
+
+  const RowNormalizationOp& op_;
+};
+
+KernelOr MakeRowNorm(const KernelInfo& info) {
+  if (!IsFloat(info.input_type(0))) return NoKernelFor(info.input_type(0));
+  for (size_t i = 1; i < info.node.outputs.size(); ++i) {
+    if (info.node.outputs[i] != kOmitted && info.output_type(i) != DataType::kFloat32) {
+      return NotImplemented("no kernel for statistics of ", info.output_type(i));
+    }
+  }
+  return NewKernel<RowNormKernel>(info.op_as<RowNormalizationOp>());
+}
+
+class BatchNormKernel final : public Kernel {
+ public:
+  explicit BatchNormKernel(const BatchNormalizationOp& op) : op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    const AxisSplit split = op_.Split(context.inputs[0].shape);
+    const Dims shape = {split.outer, split.length, split.inner};
+    context.params<Walk<2>>() = MakeWalk(shape, DenseStrides(shape), Dims{0, 1, 0});
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const Args inputs = context.inputs;
+    return LaunchStatus(LaunchBatchNorm(StreamOf(context).stream, inputs[0].type,
+                                        context.params<Walk<2>>(), context.outputs[0].data,
+                                        inputs[0].data,
+                                        {inputs[1].type, inputs[1].data, inputs[2].data,
+                                         inputs[3].data, inputs[4].data, op_.epsilon()}));
+  }
+
+ private:
+  const BatchNormalizationOp& op_;
+};
+
+KernelOr MakeBatchNorm(const KernelInfo& info) {
+  const DataType type = info.input_type(0);
+  if (!IsFloat(type)) return NoKernelFor(type);
+  const DataType parameters = info.input_type(1) == type ? type : DataType::kFloat32;
+  for (const int i : {1, 2, 3, 4}) {
+    if (info.input_type(i) != parameters) {
+      return NotImplemented("no kernel unless the parameters are all float or all ", type);
+    }
+  }
+  return NewKernel<BatchNormKernel>(info.op_as<BatchNormalizationOp>());
+}
+
+}  // namespace
+
+std::span<const KernelRow> NormalizationKernels() {
+  static constexpr KernelRow kRows[] = {
+      {"BatchNormalization", MakeBatchNorm},
+      {"InstanceNormalization", MakeRowNorm},
+      {"LayerNormalization", MakeRowNorm},
+      {"LogSoftmax", MakeSoftmax},
+      {"Softmax", MakeSoftmax},
+  };
+  return kRows;
+}
 
 }  // namespace tenon::cuda

@@ -76,6 +76,15 @@ __device__ Pack<To, kSize> Convert(const Pack<From, kSize>& pack) {
   return Map([](From value) { return static_cast<To>(value); }, pack);
 }
 
+// Folds the first `count` elements into `total`.
+template <typename Total, typename T, int kSize, typename Function>
+__device__ void Fold(Total& total, const Pack<T, kSize>& pack, int count, Function function) {
+#pragma unroll
+  for (int i = 0; i < kSize; ++i) {
+    if (i < count) total = function(total, pack[i]);
+  }
+}
+
 // A walk whose rows are cut into packs, which are numbered in row-major order.
 template <int N, int kSize>
 struct PackedWalk : Walk<N> {
@@ -88,6 +97,10 @@ struct PackedWalk : Walk<N> {
   Divisor packs_per_row;
   int64_t packs = 0;
 };
+
+// The walk whose packs of T fill a load.
+template <int N, typename T>
+using WalkOf = PackedWalk<N, kPackSize<T>>;
 
 // One pack of a walk, in each of its operands.
 template <int N, int kSize>
@@ -102,16 +115,16 @@ class PackCursor {
   }
 
   __device__ int count() const { return count_; }
+  __device__ int64_t offset(int operand) const { return offsets_[operand]; }
 
   template <typename T>
   __device__ Pack<T, kSize> Read(int operand, const T* data) const {
     return Load<kSize>(data + offsets_[operand], steps_[operand], count_);
   }
 
-  // To operand 0.
   template <typename T>
-  __device__ void Write(T* data, const Pack<T, kSize>& pack) const {
-    Store(pack, data + offsets_[0], steps_[0], count_);
+  __device__ void Write(int operand, T* data, const Pack<T, kSize>& pack) const {
+    Store(pack, data + offsets_[operand], steps_[operand], count_);
   }
 
  private:

@@ -8,6 +8,7 @@
 
 #include "core/common/status.h"
 #include "core/framework/kernel.h"
+#include "core/ops/indexing.h"
 #include "core/providers/cuda/fault.h"
 
 namespace tenon::cuda {
@@ -27,8 +28,7 @@ inline const StreamContext& StreamOf(const ComputeContext& context) {
 inline absl::Status TakeFault(Fault& record) {
   const Fault fault = std::exchange(record, {});
   if (fault.raised == 0) return absl::OkStatus();
-  return InvalidArgument("index ", fault.index, " is out of range for an axis of size ",
-                         fault.extent);
+  return IndexOutOfRange(fault.index, fault.extent);
 }
 
 // Turns what a launcher returned into a status.

@@ -12,10 +12,10 @@ inline constexpr int kMaxAxes = 12;
 // shift do it exactly (Granlund and Montgomery, 1994).
 struct Divisor {
   Divisor() = default;
-  // `divisor` is positive.
+  // Zero is allowed, as the extent of an axis that nobody walks.
   explicit Divisor(int64_t divisor) : value(divisor) {
     const auto d = static_cast<uint64_t>(divisor);
-    if (d >> 31 != 0) return;  // The defaults give those numerators a quotient of zero.
+    if (d == 0 || d >> 31 != 0) return;  // The defaults give those numerators a quotient of zero.
     shift = std::bit_width(d - 1);
     multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - d) << 32) / d + 1);
   }
@@ -40,13 +40,13 @@ struct Axes {
   int64_t strides[kMaxAxes][N] = {};
 };
 
-// A shape that is not empty, as rows along its innermost axis. Where one of the N operands is an
-// output, it comes first.
+// A shape as rows along its innermost axis. Where one of the N operands is an output, it comes
+// first.
 template <int N>
 struct Walk {
   // Adds an axis inside all the others.
   void Append(int64_t extent, const int64_t (&operand_strides)[N]) {
-    if (length > 1) rows.Append(length, steps);
+    if (length != 1) rows.Append(length, steps);
     length = extent;
     for (int k = 0; k < N; ++k) steps[k] = operand_strides[k];
   }
