@@ -33,3 +33,8 @@ tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
 tenon_tests(ops)
 tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
 tenon_tests(providers/cpu)
+
+add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
+target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)
+target_precompile_headers(tenon_cuda_kernel_cases REUSE_FROM tenon_test_support)
+target_compile_options(tenon_cuda_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
