@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <cstdlib>
 #include <cstring>
 #include <utility>
 
@@ -120,9 +121,11 @@ void StridedCopy::Plan(int64_t width, const Dims& shape, const StridedView& to,
     crosswise = contiguous < column_axis;
     if (crosswise) row_axis = contiguous;
   }
-  // A very short inner loop would cost more than its elements.
-  if (row_axis >= 0 && dims.back() < 4 && dims[row_axis] > dims.back()) {
-    std::swap(row_axis, column_axis);
+  // A very short inner loop would cost more than its elements, so the nearest long axis takes over.
+  if (dims.back() < 4) {
+    int long_axis = column_axis;
+    while (long_axis >= 0 && dims[long_axis] < 8) --long_axis;
+    if (long_axis >= 0) row_axis = std::exchange(column_axis, long_axis);
   }
   const auto along_rows = [&](const Dims& values, int64_t absent) {
     return row_axis < 0 ? absent : values[row_axis];
