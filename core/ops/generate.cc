@@ -29,13 +29,11 @@ class RangeOp final : public Op {
     const double limit = ReadNumber(inputs[1], 0);
     const double delta = ReadNumber(inputs[2], 0);
     if (delta == 0) return InvalidArgument("delta is 0");
-    double distance = limit - start;
-    // Rounded as in ONNX's own shape inference, which decides whether the last element is there.
-    if (inputs[0].type == DataType::kFloat32) distance = static_cast<float>(distance);
+    // Rounding decides whether the last float is there. ONNX Runtime counts in double too.
     const double count = inputs[0].type == DataType::kInt64
                              ? CountExactly(*inputs[0].as<int64_t>(), *inputs[1].as<int64_t>(),
                                             *inputs[2].as<int64_t>())
-                             : std::ceil(distance / delta);
+                             : std::ceil((limit - start) / delta);
     if (std::isnan(count) || count > kMaxTensorBytes) {
       return InvalidArgument("the range from ", start, " to ", limit, " by ", delta,
                              " has too many elements");
@@ -76,7 +74,7 @@ ShapeOp::ShapeOp(NodeReader& node, Result result)
 absl::Status ShapeOp::InferTypes(std::span<const ValueType> inputs,
                                  std::span<ValueType> outputs) const {
   outputs[0] = {DataType::kInt64};
-  return ExpectTensor(inputs, 0);
+  return ExpectTypeClass(inputs, 0, TypeClass::kAny);
 }
 
 absl::Status ShapeOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
@@ -122,7 +120,7 @@ EyeLikeOp::EyeLikeOp(NodeReader& node)
 absl::Status EyeLikeOp::InferTypes(std::span<const ValueType> inputs,
                                    std::span<ValueType> outputs) const {
   outputs[0] = {type_.value_or(inputs[0].element)};
-  return ExpectTensor(inputs, 0);
+  return ExpectTypeClass(inputs, 0, TypeClass::kAny);
 }
 
 absl::Status EyeLikeOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
@@ -138,7 +136,8 @@ OneHotOp::OneHotOp(NodeReader& node)
 
 absl::Status OneHotOp::InferTypes(std::span<const ValueType> inputs,
                                   std::span<ValueType> outputs) const {
-  for (size_t i = 0; i < inputs.size(); ++i) TENON_RETURN_IF_ERROR(ExpectTensor(inputs, i));
+  for (size_t i = 0; i < inputs.size(); ++i)
+    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, i, TypeClass::kAny));
   outputs[0] = inputs[2];
   return absl::OkStatus();
 }

@@ -30,7 +30,7 @@ class NonZeroOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override {
     outputs[0] = {DataType::kInt64};
-    return ExpectTensor(inputs, 0);
+    return ExpectTypeClass(inputs, 0, TypeClass::kAny);
   }
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {

@@ -137,11 +137,8 @@ class CompressOp final : public Op {
 // Calls `body(position)` for each element of a dense host tensor that is neither 0 nor -0.
 template <typename Body>
 absl::Status ForEachNonZero(const Tensor& tensor, Body body) {
-  const bool has_sign_bit = tensor.type == DataType::kFloat32 ||
-                            tensor.type == DataType::kFloat64 ||
-                            tensor.type == DataType::kFloat16 || tensor.type == DataType::kBFloat16;
   return DispatchOnWidth(tensor.type, [&]<typename T>() {
-    const T magnitude = std::numeric_limits<T>::max() >> (has_sign_bit ? 1 : 0);
+    const T magnitude = std::numeric_limits<T>::max() >> (IsFloatingPoint(tensor.type) ? 1 : 0);
     const T* elements = tensor.as<T>();
     for (int64_t i = 0, size = tensor.size(); i < size; ++i) {
       if ((elements[i] & magnitude) != 0) body(i);

@@ -334,10 +334,9 @@ PadOp::PadOp(NodeReader& node)
 
 absl::Status PadOp::InferTypes(std::span<const ValueType> inputs,
                                std::span<ValueType> outputs) const {
-  using enum DataType;
   // The versions with a `value` attribute take only floats, so it is never cast to an integer.
-  TENON_RETURN_IF_ERROR(value_ == 0 ? ExpectTensor(inputs, 0)
-                                    : ExpectTensorOf(inputs, 0, {kFloat32, kFloat64, kFloat16}));
+  TENON_RETURN_IF_ERROR(
+      ExpectTypeClass(inputs, 0, value_ == 0 ? TypeClass::kAny : TypeClass::kFloat));
   TENON_RETURN_IF_ERROR(ExpectIntegers(inputs, 1));
   TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 2, {inputs[0].element}));
   outputs[0] = inputs[0];

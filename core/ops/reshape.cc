@@ -146,13 +146,11 @@ class DropoutOp final : public Op {
 
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override {
-    using enum DataType;
-    for (const int i : {0, 1}) {
-      TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, i, {kFloat32, kFloat64, kFloat16, kBFloat16}));
-    }
+    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 0, TypeClass::kFloat));
+    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 1, TypeClass::kFloat));
     std::ranges::fill(outputs, inputs[0]);
-    if (outputs.size() > 1 && boolean_mask_) outputs[1] = {kBool};
-    return ExpectTensorOf(inputs, 2, {kBool});
+    if (outputs.size() > 1 && boolean_mask_) outputs[1] = {DataType::kBool};
+    return ExpectTensorOf(inputs, 2, {DataType::kBool});
   }
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {

@@ -141,7 +141,7 @@ constexpr OpRow kOps[] = {
 
 absl::Status SplitToSequenceOp::InferTypes(Types inputs, std::span<ValueType> outputs) const {
   outputs[0] = SequenceOf(inputs[0].element);
-  TENON_RETURN_IF_ERROR(ExpectTensor(inputs, 0));
+  TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 0, TypeClass::kAny));
   return ExpectIntegers(inputs, 1);
 }
 

@@ -37,15 +37,10 @@ absl::StatusOr<Dims> NormalizeAxes(const IntList& axes, int64_t rank) {
 }
 
 absl::Status InferSteeredTypes(std::span<const ValueType> inputs, std::span<ValueType> outputs) {
-  TENON_RETURN_IF_ERROR(ExpectTensor(inputs, 0));
+  TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 0, TypeClass::kAny));
   for (size_t i = 1; i < inputs.size(); ++i) TENON_RETURN_IF_ERROR(ExpectIntegers(inputs, i));
   std::ranges::fill(outputs, inputs[0]);
   return absl::OkStatus();
-}
-
-absl::Status ExpectTensor(std::span<const ValueType> inputs, size_t position) {
-  if (position >= inputs.size() || inputs[position].is_tensor()) return absl::OkStatus();
-  return InvalidModel("input ", position, " is ", inputs[position], " but must be a tensor");
 }
 
 absl::Status ExpectIntegers(std::span<const ValueType> inputs, size_t position) {

@@ -9,6 +9,7 @@
 
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
+#include "core/ops/type_class.h"
 
 namespace tenon {
 
@@ -53,8 +54,7 @@ absl::StatusOr<Dims> NormalizeAxes(const IntList& axes, int64_t rank);
 // The type rule of an operator that moves input 0 as its other inputs, all integers, direct.
 absl::Status InferSteeredTypes(std::span<const ValueType> inputs, std::span<ValueType> outputs);
 
-// Fails unless the input is omitted or a tensor: of any type, or of int32 or int64.
-absl::Status ExpectTensor(std::span<const ValueType> inputs, size_t position);
+// Fails unless the input is omitted or a tensor of int32 or int64.
 absl::Status ExpectIntegers(std::span<const ValueType> inputs, size_t position);
 
 // Fails unless the input is omitted or has one element. Exporters write scalars of rank 1 too.

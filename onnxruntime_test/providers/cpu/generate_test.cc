@@ -45,6 +45,10 @@ TEST(Range, StopsBeforeTheLimit) {
   EXPECT_TRUE(Gives(Range<float>(0, 5, -1), {Counting({0})}));
 }
 
+TEST(Range, CountsFloatsInDoublePrecision) {
+  EXPECT_THAT(Evaluate(Range(0.2F, -0.1F, -0.1F)).shape(), testing::ElementsAre(3));
+}
+
 TEST(Range, IsExactAtTheEndsOfInt64) {
   EXPECT_THAT(Evaluate(Range(kMin, kMax, kMax)).values<int64_t>(),
               testing::ElementsAre(kMin, -1, kMax - 1));
