@@ -31,7 +31,11 @@ HWY_INLINE auto LoadAs(const Stored<T>* from, Part part) {
   if constexpr (std::same_as<T, bool>) {
     const hn::RebindToSigned<D> di;
     return hn::RebindMask(d, hn::Gt(hn::PromoteTo(di, stored), hn::Zero(di)));
-  } else if constexpr (NarrowFloat<T>) {
+  } else if constexpr (std::same_as<T, Float16>) {
+    // Where Highway emulates this conversion, it reads infinity and NaN as numbers from 2^16 up.
+    const V x = hn::PromoteTo(d, stored);
+    return hn::Or(x, hn::IfThenElseZero(hn::Ge(hn::Abs(x), hn::Set(d, 0x1p16F)), hn::Inf(d)));
+  } else if constexpr (std::same_as<T, BFloat16>) {
     return hn::PromoteTo(d, stored);
   } else {
     return stored;
