@@ -5,4 +5,6 @@ cd "$(dirname "$0")/.."
 export PATH="$PWD/build/env/bin:$PATH"
 
 cmake --preset tidy >/dev/null
-run-clang-tidy -quiet -hide-progress -p build/tidy -j "$(nproc)" "${@:-\.cc$}"
+# The sysroot is built into the compiler, so the compile commands do not name it.
+run-clang-tidy -quiet -hide-progress -p build/tidy -j "$(nproc)" \
+  -extra-arg="--sysroot=$(g++ -print-sysroot)" "${@:-\.cc$}"
