@@ -1,12 +1,13 @@
 #include "core/ops/conv.h"
 
 #include <algorithm>
+#include <variant>
 
 #include "core/providers/cpu/accumulator.h"
 #include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/plane_blocks.h"
-#include "core/providers/cpu/window_simd.h"
+#include "core/providers/cpu/winograd.h"
 
 namespace tenon::cpu {
 namespace {
@@ -20,14 +21,14 @@ const T* BiasOf(Args inputs) {
 // [channels * taps, outputs], which is that part of an NCHW output as it stands. The patches exist
 // only as the block that a thread has just packed.
 //
-// A depthwise convolution would fill one row of each tile, so it slides its windows directly.
+// Most 3x3 convolutions take Winograd's shorter way to that result. A depthwise one would fill one
+// row of each tile, so it slides its windows directly.
 class FloatConvKernel : public Kernel {
  public:
-  FloatConvKernel(const ConvOp& op, const GemmRoutines& routines, const float* packed_filters)
+  FloatConvKernel(const ConvOp& op, const ConvRoutines& routines, const float* packed_filters)
       : Kernel(packed_filters ? KernelTraits{.packed_inputs = {1}} : KernelTraits()),
         op_(op),
-        gemm_routines_(routines),
-        window_routines_(ChooseWindowRoutines()),
+        routines_(routines),
         packed_filters_(packed_filters) {}
 
   static bool IsDepthwise(const Dims& weights, int64_t groups) {
@@ -35,77 +36,87 @@ class FloatConvKernel : public Kernel {
   }
 
   absl::Status Prepare(PrepareContext& context) const override {
-    auto& params = context.params<Params>();
-    TENON_ASSIGN_OR_RETURN(params.conv, op_.Geometry(context.inputs));
-    const ConvGeometry& conv = params.conv;
+    auto& [conv, method] = context.params<Params>();
+    TENON_ASSIGN_OR_RETURN(conv, op_.Geometry(context.inputs));
     if (!FitsWindowRoutines(conv.window)) {
       return NotImplemented("a channel of input ", context.inputs[0].shape,
                             " with its padding is over the limit of 2^31 elements");
     }
     // Padding alone can give an empty input some outputs. They are just the bias.
     const bool empty = context.inputs[0].size() == 0;
-    params.depthwise = !empty && IsDepthwise(context.inputs[1].shape, conv.groups);
-    if (params.depthwise) return absl::OkStatus();
-
-    params.gemm =
-        Gemm(gemm_routines_,
-             {.count = conv.batch * conv.groups,
-              .m = conv.filters,
-              .n = conv.window.output_size(),
-              .k = empty ? 0 : conv.channels * conv.taps()},
-             packed_filters_ ? Weights::kA : Weights::kNeither, op_.activation(), context.threads);
-    context.scratch_bytes = params.gemm.scratch_bytes();
+    if (!empty && IsDepthwise(context.inputs[1].shape, conv.groups)) {
+      method = Depthwise();
+    } else if (!empty && packed_filters_ && Winograd::Suits(conv)) {
+      context.scratch_bytes =
+          method.emplace<Winograd>(routines_, conv, op_.activation(), context.threads)
+              .scratch_bytes();
+    } else {
+      const GemmShape shape = {.count = conv.batch * conv.groups,
+                               .m = conv.filters,
+                               .n = conv.window.output_size(),
+                               .k = empty ? 0 : conv.channels * conv.taps()};
+      const Gemm gemm(*routines_.gemm, shape, packed_filters_ ? Weights::kA : Weights::kNeither,
+                      op_.activation(), context.threads);
+      context.scratch_bytes = gemm.scratch_bytes();
+      method = gemm;
+    }
     return absl::OkStatus();
   }
 
   absl::Status Compute(const ComputeContext& context) const override {
-    const auto& params = context.params<Params>();
-    if (params.depthwise) {
-      SlideWindows(context, params.conv);
+    const auto& [conv, method] = context.params<Params>();
+    const Tensor& x = context.inputs[0];
+    const ConvOperands operands = {
+        .input = std::span(x.as<const float>(), x.size()),
+        .filters = packed_filters_ ? packed_filters_ : context.inputs[1].as<float>(),
+        .bias = BiasOf<float>(context.inputs),
+        .output = context.outputs[0].as<float>()};
+    if (const auto* winograd = std::get_if<Winograd>(&method)) {
+      winograd->Run(*context.threads, context.scratch, operands);
+    } else if (const auto* gemm = std::get_if<Gemm>(&method)) {
+      MultiplyPatches(context, conv, operands, *gemm);
     } else {
-      MultiplyPatches(context, params.conv, params.gemm);
+      SlideWindows(context, conv, operands);
     }
     return absl::OkStatus();
   }
 
  private:
+  struct Depthwise {};
   struct Params {
     ConvGeometry conv;
-    bool depthwise;
-    Gemm gemm;
+    std::variant<Depthwise, Gemm, Winograd> method;
   };
 
-  void SlideWindows(const ComputeContext& context, const ConvGeometry& conv) const {
+  void SlideWindows(const ComputeContext& context, const ConvGeometry& conv,
+                    const ConvOperands& operands) const {
     ForEachPlaneBlock(context, conv.window, [&](const PlaneBlock& block) {
-      window_routines_.depthwise(block, conv.groups, context.inputs[1].as<float>(),
-                                 BiasOf<float>(context.inputs));
+      routines_.window->depthwise(block, conv.groups, operands.filters, operands.bias);
       for (int64_t plane = block.planes.begin; plane < block.planes.end; ++plane) {
         float* outputs = block.output + plane * conv.window.output_size() + block.outputs.begin;
-        gemm_routines_.activate(op_.activation(), outputs, block.outputs.size());
+        routines_.gemm->activate(op_.activation(), outputs, block.outputs.size());
       }
     });
   }
 
   void MultiplyPatches(const ComputeContext& context, const ConvGeometry& conv,
-                       const Gemm& gemm) const {
+                       const ConvOperands& operands, const Gemm& gemm) const {
     const Window& window = conv.window;
-    const std::span<const float> x(context.inputs[0].as<float>(), context.inputs[0].size());
-    const float* filters = packed_filters_ ? packed_filters_ : context.inputs[1].as<float>();
     const int64_t depth = conv.channels * conv.taps();
     const int64_t group_size = depth * RoundUp(conv.filters, packed_filters_ ? kTileRows : 1);
-    const float* bias = BiasOf<float>(context.inputs);
+    const int64_t plane_size = window.input_size();
 
     const auto product = [&](int64_t index) {
       const int64_t group = index % conv.groups;
       return Product{
-          .a = {filters + group * group_size, depth, 1},
-          .b = {x.data() + index * conv.channels * window.input_size(), window.input_size(), 1},
-          .bias = {bias ? bias + group * conv.filters : nullptr, 1, 0},
-          .c = context.outputs[0].as<float>() + index * conv.filters * window.output_size()};
+          .a = {operands.filters + group * group_size, depth, 1},
+          .b = {operands.input.data() + index * conv.channels * plane_size, plane_size, 1},
+          .bias = {operands.bias ? operands.bias + group * conv.filters : nullptr, 1, 0},
+          .c = operands.output + index * conv.filters * window.output_size()};
     };
     const auto pack_patches = [&](int64_t index, IndexRange rows, IndexRange columns, float* to) {
-      window_routines_.pack_patches(window, x, index * conv.channels, rows, columns,
-                                    gemm_routines_.panel_width, to);
+      routines_.window->pack_patches(window, operands.input, index * conv.channels, rows, columns,
+                                     routines_.gemm->panel_width, to);
     };
     // The patches of a pointwise convolution are its input.
     const bool pointwise = std::ranges::all_of(window.axes, &WindowAxis::is_identity);
@@ -114,8 +125,7 @@ class FloatConvKernel : public Kernel {
   }
 
   const ConvOp& op_;
-  const GemmRoutines& gemm_routines_;
-  const WindowRoutines& window_routines_;
+  ConvRoutines routines_;
   const float* packed_filters_;  // Null if they are not constant, or depthwise.
 };
 
@@ -173,7 +183,7 @@ KernelOr MakeConv(const KernelInfo& info) {
     return Dispatch(TypeList<double, Float16, BFloat16>(), info.input_type(0),
                     [&]<typename T>() { return NewKernel<PlainConvKernel<T>>(op); });
   }
-  const GemmRoutines& routines = ChooseGemmRoutines();
+  const ConvRoutines routines;
   const float* packed_filters = nullptr;
   // Weights of a wrong shape are left for the shape rule to report.
   if (const Constant* w = info.constant(1);
@@ -183,8 +193,8 @@ KernelOr MakeConv(const KernelInfo& info) {
                                .rows = w->shape().Product(1, w->shape().size()),
                                .columns = w->shape()[0] / op.groups(),
                                .width = kTileRows};
-    TENON_ASSIGN_OR_RETURN(packed_filters,
-                           PackWeights(routines, *w, shape, /*transposed=*/true, info.weights));
+    TENON_ASSIGN_OR_RETURN(
+        packed_filters, PackWeights(*routines.gemm, *w, shape, /*transposed=*/true, info.weights));
   }
   return NewKernel<FloatConvKernel>(op, routines, packed_filters);
 }

@@ -1,8 +1,6 @@
 #include "core/providers/cpu/gemm.h"
 
 #include <algorithm>
-#include <cmath>
-#include <limits>
 #include <span>
 #include <string>
 #include <vector>
@@ -18,98 +16,41 @@ struct BlockLimits {
 
 // The factor that the inner loop sweeps must stay in the second-level cache. That is A when B is a
 // weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
-constexpr BlockLimits kLimitsForSweptA = {.rows = 132, .columns = 64, .depth = 512};
-constexpr BlockLimits kLimitsForSweptB = {.rows = 4096, .columns = 256, .depth = 256};
-
-// Packing or fetching a row of a panel takes about as long as multiplying it by this many rows.
-constexpr int64_t kPanelCostInRows = 6;
-
-// Multiply-adds that take some 10 microseconds: the least that is worth handing to a thread.
-constexpr double kMinTaskWork = 4e5;
-
-// Part `index` of `parts` nearly equal ones of [0, size), which is cut only between `units`.
-IndexRange Part(int64_t index, int64_t parts, int64_t units, int64_t unit_size, int64_t size) {
-  const auto bound = [&](int64_t i) {
-    return std::min(size, (i * (units / parts) + std::min(i, units % parts)) * unit_size);
-  };
-  return {bound(index), bound(index + 1)};
-}
+constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64, .depth = 512};
+constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 256, .depth = 256};
 
 }  // namespace
 
 Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
            FusedActivation activation, int threads)
-    : routines_(&routines),
-      shape_(shape),
-      weights_(weights),
-      activation_(activation),
-      threads_(threads),
-      strips_(DivideRoundingUp(shape.m, kTileRows)),
-      panels_(DivideRoundingUp(shape.n, routines.panel_width)) {
+    : routines_(&routines), shape_(shape), weights_(weights), activation_(activation) {
   const BlockLimits& limits = weights == Weights::kB ? kLimitsForSweptA : kLimitsForSweptB;
-  row_blocks_ = DivideRoundingUp(shape.m, limits.rows);
-  column_blocks_ = DivideRoundingUp(shape.n, limits.columns);
+  grid_ = BlockGrid(shape, routines.panel_width, limits.rows, limits.columns, threads);
   if (shape.k > 0) {
     depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, limits.depth));
   }
-
-  const double work = static_cast<double>(shape.count) * (shape.m + kPanelCostInRows) * panels_ *
-                      routines.panel_width * (shape.k + 1);
-  const double worthwhile_tasks = std::max(work / kMinTaskWork, 1.0);
-  Partition(static_cast<int>(std::min<double>(threads, worthwhile_tasks)));
-  const int64_t tasks = shape.count * row_blocks_ * column_blocks_;
-  grain_ = std::max<int64_t>(static_cast<int64_t>(tasks / std::floor(worthwhile_tasks)), 1);
-
-  if (weights != Weights::kB) {
-    packed_block_size_ =
-        DivideRoundingUp(panels_, column_blocks_) * routines.panel_width * depth_block_size_;
-    if (grain_ >= tasks) threads_ = 1;
-  }
-}
-
-// Cuts the blocks further, in the way that lets the last of `threads` finish first.
-void Gemm::Partition(int threads) {
-  const int64_t least_rows = row_blocks_;
-  const int64_t least_columns = column_blocks_;
-  double best_time = std::numeric_limits<double>::infinity();
-  for (int64_t rows = least_rows; rows < least_rows + threads && rows <= strips_; ++rows) {
-    const int64_t bands = shape_.count * rows;
-    const int64_t columns = std::min(RoundUp(bands * least_columns, threads) / bands, panels_);
-    const double task_time = (DivideRoundingUp(strips_, rows) * kTileRows + kPanelCostInRows) *
-                             (DivideRoundingUp(panels_, columns) + 0.5);
-    const double time = DivideRoundingUp(bands * columns, threads) * task_time;
-    if (time < best_time) {
-      best_time = time;
-      row_blocks_ = rows;
-      column_blocks_ = columns;
-    }
-  }
+  if (weights != Weights::kB) packed_block_size_ = grid_.block_columns() * depth_block_size_;
 }
 
 void Gemm::Run(ThreadPool& threads, std::byte* scratch, Products products,
                const Packer* packer) const {
-  const int64_t tasks = shape_.count * row_blocks_ * column_blocks_;
-  threads.ForRanges(tasks, grain_, [&](int64_t begin, int64_t end, int worker) {
-    float* packed = reinterpret_cast<float*>(scratch) + worker * packed_block_size_;
-    for (int64_t task = begin; task < end; ++task) RunTask(task, products, packer, packed);
+  grid_.ForEach(threads, [&](const BlockGrid::Block& block, int worker) {
+    MultiplyBlock(block, products(block.product), packer,
+                  reinterpret_cast<float*>(scratch) + worker * packed_block_size_);
   });
 }
 
-void Gemm::RunTask(int64_t task, Products products, const Packer* packer, float* packed) const {
-  static constexpr float kZero = 0;
-  const auto [count, m, n, k] = shape_;
+void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
+                         float* packed) const {
+  const auto& [index, rows, columns] = part;
+  const int64_t n = shape_.n;
+  const int64_t k = shape_.k;
   const int64_t width = routines_->panel_width;
-  const int64_t band = task / column_blocks_;
-  const int64_t index = band / row_blocks_;
-  const IndexRange rows = Part(band % row_blocks_, row_blocks_, strips_, kTileRows, m);
-  const IndexRange columns = Part(task % column_blocks_, column_blocks_, panels_, width, n);
-  const Product product = products(index);
 
   GemmBlock block = {
       .rows = rows.size(),
       .columns = columns.size(),
-      .initial =
-          product.bias.data ? product.bias.From(rows.begin, columns.begin) : MatrixView{&kZero},
+      .initial = product.bias.data ? product.bias.From(rows.begin, columns.begin) : MatrixView(),
       .c = product.c + rows.begin * n + columns.begin,
       .c_row_stride = n,
       .activation = activation_,

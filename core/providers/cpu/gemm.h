@@ -1,4 +1,4 @@
-// Products of float matrices: how they are cut into blocks and shared among threads.
+// Products of float matrices: the packing of their factors, and the order of their blocks.
 #pragma once
 
 #include <cstddef>
@@ -7,18 +7,10 @@
 #include "absl/functional/function_ref.h"
 #include "core/common/thread_pool.h"
 #include "core/framework/weight_store.h"
-#include "core/ops/window.h"
+#include "core/providers/cpu/block_grid.h"
 #include "core/providers/cpu/gemm_simd.h"
 
 namespace tenon::cpu {
-
-// `count` products [m,k] x [k,n].
-struct GemmShape {
-  int64_t count = 1;
-  int64_t m = 1;
-  int64_t n = 1;
-  int64_t k = 1;
-};
 
 // C = activation(bias + A * B). Of a factor that is a weight, only `data` counts.
 struct Product {
@@ -38,34 +30,27 @@ class Gemm {
       absl::FunctionRef<void(int64_t index, IndexRange rows, IndexRange columns, float* panels)>;
 
   Gemm() = default;
-  // Only shape.k may be zero.
   Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
        FusedActivation activation, int threads);
 
   // Room for each thread to pack one block of B.
-  size_t scratch_bytes() const { return threads_ * packed_block_size_ * sizeof(float); }
+  size_t scratch_bytes() const { return grid_.workers() * packed_block_size_ * sizeof(float); }
 
   // With a `packer`, B need not exist as a matrix, and Product::b is ignored.
   void Run(ThreadPool& threads, std::byte* scratch, Products products,
            const Packer* packer = nullptr) const;
 
  private:
-  void Partition(int threads);
-  void RunTask(int64_t task, Products products, const Packer* packer, float* packed) const;
+  void MultiplyBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
+                     float* packed) const;
 
   const GemmRoutines* routines_ = nullptr;
   GemmShape shape_;
   Weights weights_ = Weights::kNeither;
   FusedActivation activation_ = FusedActivation::kNone;
-  int threads_ = 1;
-  int64_t strips_ = 0;  // Of kTileRows rows.
-  int64_t panels_ = 0;
-  // A task is one row block by one column block of C, which it takes through all the depth blocks.
-  int64_t row_blocks_ = 1;
-  int64_t column_blocks_ = 1;
+  BlockGrid grid_;
   int64_t depth_block_size_ = 0;
   int64_t packed_block_size_ = 0;
-  int64_t grain_ = 1;  // Tasks that a thread takes at a time.
 };
 
 // `count` matrices [rows, columns], packed in panels of `width`.

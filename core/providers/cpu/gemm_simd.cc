@@ -158,6 +158,8 @@ void Multiply(const GemmBlock& block) {
   const int64_t weights_stride = by_panel ? block.b_panel_stride : block.a_strip_stride;
   const int64_t weights_row_bytes = (by_panel ? kPanelWidth : kTileRows) * sizeof(float);
 
+  static constexpr float kZero = 0;
+  const MatrixView initial = block.initial.data ? block.initial : MatrixView{&kZero};
   Tile tile = {.depth = block.depth,
                .a = block.a,
                .c_row_stride = block.c_row_stride,
@@ -177,7 +179,7 @@ void Multiply(const GemmBlock& block) {
       const int64_t columns = std::min(kPanelWidth, block.columns - column);
       tile.a.data = block.a.data + strip * block.a_strip_stride;
       tile.b = block.b + panel * block.b_panel_stride;
-      tile.initial = block.initial.From(row, column);
+      tile.initial = initial.From(row, column);
       tile.c = block.c + row * block.c_row_stride + column;
       if (columns % kLanes == 0) {
         MultiplyVectors(tile, rows, columns / kLanes);
@@ -251,7 +253,7 @@ void Pack(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, int64
 }  // namespace
 
 const GemmRoutines* GemmRoutinesOfTarget() {
-  static constexpr GemmRoutines kRoutines = {kPanelWidth, Multiply, Pack, Activate};
+  static constexpr GemmRoutines kRoutines = {kLanes, kPanelWidth, Multiply, Pack, Activate};
   return &kRoutines;
 }
 

@@ -1,4 +1,4 @@
-// The vector routines under Gemm.
+// The vector routines under Gemm and Winograd.
 //
 // A packed matrix is cut into panels of consecutive columns, each stored row-major and padded with
 // zeros to the full width. B is packed in panels of GemmRoutines::panel_width. A needs no packing;
@@ -37,7 +37,7 @@ struct GemmBlock {
   int64_t a_strip_stride;  // From those to the next.
   const float* b;          // Packed.
   int64_t b_panel_stride;
-  MatrixView initial;  // Its column stride is 0 or 1. It may be C itself.
+  MatrixView initial;  // Optional. Its column stride is 0 or 1. It may be C itself.
   float* c;
   int64_t c_row_stride;
   FusedActivation activation;
@@ -46,6 +46,7 @@ struct GemmBlock {
 };
 
 struct GemmRoutines {
+  int64_t lanes;  // A product is fastest if its columns are a multiple of this.
   int64_t panel_width;
   void (*multiply)(const GemmBlock& block);
   void (*pack)(MatrixView matrix, int64_t rows, int64_t columns, int64_t panel_width,

@@ -35,17 +35,23 @@ HWY_INLINE hn::Mask<DI> Between(VI positions, int64_t begin, int64_t end) {
 struct Tap {
   // Lanes that are not `inside` hold rubbish.
   HWY_INLINE V Load(const float* plane) const {
-    if (step == 1) return hn::LoadU(d, plane + first);
-    if (step == 2) {
-      return hn::ConcatEven(d, hn::LoadU(d, plane + first + kLanes), hn::LoadU(d, plane + first));
-    }
-    return hn::GatherIndex(d, plane, offsets);
+    if (step == 0) return hn::GatherIndex(d, plane, offsets);
+    const V values = LoadRun(plane + first);
+    return second == first ? values : hn::IfThenElse(in_first, values, LoadRun(plane + second));
+  }
+
+  HWY_INLINE V LoadRun(const float* from) const {
+    if (step == 1) return hn::LoadU(d, from);
+    return hn::ConcatEven(d, hn::LoadU(d, from + kLanes), hn::LoadU(d, from));
   }
 
   hn::Mask<D> inside;
   VI offsets;
-  int64_t first;   // The first lane's offset.
-  int64_t step;    // From one lane to the next, or 0 if they must be gathered.
+  // Unless `step` is 0, lane i is at first + i * step or, after a change of row, second + i * step.
+  hn::Mask<D> in_first;
+  int64_t first;
+  int64_t second;
+  int64_t step;
   int64_t number;  // Within the window, row-major.
 };
 
@@ -57,25 +63,32 @@ class WindowVector {
  public:
   // Lanes from `count` on repeat the last output.
   WindowVector(const Window& window, int64_t first_output, int64_t count) : window_(window) {
-    HWY_ALIGN int32_t corners[kMaxWindowRank][kLanes];
-    auto position = window.Coordinates(first_output);
-    for (int64_t lane = 0; lane < kLanes; ++lane) {
-      for (int i = 0; i < kMaxWindowRank; ++i) {
-        corners[i][lane] = static_cast<int32_t>(window.axes[i].InputAt(position[i], 0));
+    const auto position = window.Coordinates(first_output);
+    VI carry = hn::Min(hn::Iota(di, 0), Broadcast(count - 1));
+    for (int i = kMaxWindowRank - 1; i >= 0; --i) {
+      const WindowAxis& axis = window.axes[i];
+      VI index = hn::Add(Broadcast(position[i] - axis.output), carry);  // Negative once in range.
+      for (carry = hn::Zero(di); !hn::AllTrue(di, hn::IsNegative(index));) {
+        const auto wraps = hn::Not(hn::IsNegative(index));
+        index = hn::MaskedSubOr(index, wraps, index, Broadcast(axis.output));
+        carry = hn::MaskedAddOr(carry, wraps, carry, Broadcast(1));
       }
-      if (lane + 1 >= count) continue;
-      for (int i = kMaxWindowRank - 1; ++position[i] == window.axes[i].output; --i) position[i] = 0;
+      corners_[i] = hn::MulAdd(hn::Add(index, Broadcast(axis.output)), Broadcast(axis.stride),
+                               Broadcast(-axis.pad_begin));
     }
-    offsets_ = hn::Zero(di);
-    for (int i = 0; i < kMaxWindowRank; ++i) {
-      corners_[i] = hn::Load(di, corners[i]);
+    offsets_ = corners_[0];
+    for (int i = 1; i < kMaxWindowRank; ++i) {
       offsets_ = hn::MulAdd(offsets_, Broadcast(window.axes[i].input), corners_[i]);
     }
-    first_ = hn::GetLane(offsets_);
-    for (const int64_t step : {2, 1}) {
-      const VI regular = hn::MulAdd(hn::Iota(di, 0), Broadcast(step), Broadcast(first_));
-      if (hn::AllFalse(di, hn::And(hn::FirstN(di, count), hn::Ne(offsets_, regular)))) step_ = step;
-    }
+
+    const int64_t stride = window.axes.back().stride;
+    const VI origins = hn::NegMulAdd(hn::Iota(di, 0), Broadcast(stride), offsets_);
+    first_ = hn::GetLane(origins);
+    second_ = hn::ExtractLane(origins, count - 1);
+    in_first_ = hn::Eq(origins, Broadcast(first_));
+    const auto regular = hn::Or(in_first_, hn::Eq(origins, Broadcast(second_)));
+    step_ =
+        stride <= 2 && hn::AllFalse(di, hn::AndNot(regular, hn::FirstN(di, count))) ? stride : 0;
   }
 
   // Calls `body(tap)` for each tap, in order. It may load from these planes of `input`.
@@ -83,9 +96,9 @@ class WindowVector {
   HWY_INLINE void ForEachTap(std::span<const float> input, IndexRange planes, Body&& body) const {
     const auto [depth, height, width] = window_.axes;
     // A plain load also touches the lanes on padding, which must not lie outside the tensor.
-    const int64_t lowest = -planes.begin * window_.input_size();
-    const int64_t highest =
-        std::ssize(input) - (planes.end - 1) * window_.input_size() - step_ * kLanes;
+    const int64_t least_shift = -planes.begin * window_.input_size() - std::min(first_, second_);
+    const int64_t most_shift = std::ssize(input) - (planes.end - 1) * window_.input_size() -
+                               step_ * kLanes - std::max(first_, second_);
     int64_t number = 0;
     for (int64_t z = 0; z < depth.kernel * depth.dilation; z += depth.dilation) {
       const auto in_slice = Between(corners_[0], -z, depth.input - z);
@@ -94,11 +107,12 @@ class WindowVector {
         for (int64_t x = 0; x < width.kernel * width.dilation; x += width.dilation) {
           const auto inside = hn::And(in_row, Between(corners_[2], -x, width.input - x));
           const int64_t shift = (z * height.input + y) * width.input + x;
-          const int64_t first = first_ + shift;
           body(Tap{.inside = hn::RebindMask(d, inside),
                    .offsets = hn::IfThenElseZero(inside, hn::Add(offsets_, Broadcast(shift))),
-                   .first = first,
-                   .step = first >= lowest && first <= highest ? step_ : 0,
+                   .in_first = hn::RebindMask(d, in_first_),
+                   .first = first_ + shift,
+                   .second = second_ + shift,
+                   .step = shift >= least_shift && shift <= most_shift ? step_ : 0,
                    .number = number++});
         }
       }
@@ -124,9 +138,11 @@ class WindowVector {
  private:
   VI corners_[kMaxWindowRank];  // Where each window's first tap falls, along each axis.
   VI offsets_;                  // The same, as an offset in a plane.
-  const Window& window_;
+  hn::Mask<DI> in_first_;       // These are as in Tap, for the first one.
   int64_t first_;
-  int64_t step_ = 0;
+  int64_t second_;
+  int64_t step_;
+  const Window& window_;
 };
 
 void PackPatches(const Window& window, std::span<const float> input, int64_t first_plane,

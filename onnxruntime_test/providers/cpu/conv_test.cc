@@ -54,11 +54,10 @@ void ExpectConv(const PlainWindow& window, const Layer& layer, double tolerance 
   const OrtValue expected = MakeTensor(layer.type, window.OutputShape(layer.batch, filters), y);
 
   ForEachSimdTarget([&] {
-    node.constants = {};
-    const OrtValue fed = Evaluate(node);
-    EXPECT_TRUE(Near(fed, expected, tolerance));
-    node.constants = {1, 2};
-    EXPECT_TRUE(Near(Evaluate(node), fed));
+    for (const InputSet constants : {InputSet(), InputSet{1, 2}}) {
+      node.constants = constants;
+      EXPECT_TRUE(Near(Evaluate(node), expected, tolerance));
+    }
   });
 }
 
@@ -81,6 +80,19 @@ TEST(Conv, Depthwise) {
     ExpectConv(window, {.batch = 2, .groups = 11, .relu = true});
     ExpectConv(window, {.groups = 2, .bias = false});
   }
+}
+
+TEST(Conv, Winograd) {
+  const auto window = [](const List& input, const List& pads) {
+    return PlainWindow{input, {3, 3}, {1, 1}, {1, 1}, pads};
+  };
+  ExpectConv(window({7, 7}, {1, 1, 1, 1}), {.channels = 70, .filters = 19, .relu = true});
+  ExpectConv(window({6, 6}, {1, 1, 1, 1}), {.channels = 16, .filters = 271});
+  ExpectConv(window({19, 37}, {0, 0, 0, 0}), {.channels = 17, .filters = 16, .bias = false});
+  ExpectConv(window({6, 9}, {4, 0, 1, 3}),
+             {.batch = 2, .groups = 2, .channels = 16, .filters = 17});
+  ExpectConv({{2, 9, 8}, {1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 0, 0, 0, 0, 0}},
+             {.channels = 16, .filters = 16});
 }
 
 TEST(Conv, DepthBlocksThatEndWithinAChannel) {
