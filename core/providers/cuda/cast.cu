@@ -22,8 +22,10 @@ __device__ To Narrow(From value) {
     if (value != value) return 0;
     if (value <= static_cast<double>(kLeast<To>)) return kLeast<To>;
     return value >= static_cast<double>(kGreatest<To>) ? kGreatest<To> : static_cast<To>(value);
+  } else if constexpr (std::is_arithmetic_v<To>) {
+    return static_cast<To>(value);
   } else {
-    return static_cast<To>(static_cast<Wide<To>>(value));
+    return static_cast<To>(static_cast<double>(value));  // By way of float it would round twice.
   }
 }
 

@@ -17,7 +17,7 @@ template <typename T, typename Number>
 __global__ void RangeKernel(T* y, int64_t count, Progression<Number> progression) {
   ForEachIndex(count, [&](int64_t i) {
     const Number distance = Multiply()(static_cast<Number>(i), progression.delta);
-    y[i] = static_cast<T>(static_cast<Wide<T>>(Add()(progression.start, distance)));
+    y[i] = static_cast<T>(Add()(progression.start, distance));
   });
 }
 

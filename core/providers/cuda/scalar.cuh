@@ -75,10 +75,17 @@ struct Abs {
 // The quick division is within 2 ulp, and gives 0 for a divisor above 2^126, as it should here.
 __device__ inline float Sigmoid(float x) { return __fdividef(1, 1 + expf(-x)); }
 
-__device__ inline float Gelu(float x) { return 0.5F * x * (1 + erff(x * 0.70710678F)); }
+// Both forms of GELU are zero from here down. Going no lower keeps -inf from giving -inf * 0.
+inline constexpr float kGeluFloor = -20;
+
+__device__ inline float Gelu(float x) {
+  x = Max()(x, kGeluFloor);
+  return 0.5F * x * (1 + erff(x * 0.70710678F));
+}
 
 // (1 + tanh(u)) / 2 is Sigmoid(2u), and u is sqrt(2 / pi) (x + 0.044715 x^3).
 __device__ inline float GeluTanh(float x) {
+  x = Max()(x, kGeluFloor);
   return x * Sigmoid(x * (1.59576912F + 0.07135482F * x * x));
 }
 

@@ -176,6 +176,9 @@ void CheckCast(Device device) {
       cast(x, kUint64);
     }
   }
+  // Just above the middle between two narrow floats, by less than a float can tell.
+  cast(Scalar(kFloat64, 1 + 0x1p-11 + 0x1p-30), kFloat16);
+  cast(Scalar(kInt32, 0x1p30 + 0x1p22 + 1), kBFloat16);
   Compare(device, {"CastLike", {Random(kFloat32, {4099}), Random(kFloat16, {2})}});
 }
 
