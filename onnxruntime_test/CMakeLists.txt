@@ -38,3 +38,7 @@ add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)
 target_precompile_headers(tenon_cuda_kernel_cases REUSE_FROM tenon_test_support)
 target_compile_options(tenon_cuda_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
+# The shim runs on one thread, so TSan has nothing to find in it.
+if(NOT TENON_SANITIZE STREQUAL "thread")
+  add_subdirectory(providers/cuda/shim)
+endif()
