@@ -10,6 +10,11 @@ target_link_libraries(tenon_onnx_text PRIVATE ONNX::onnx protobuf::libprotobuf)
 add_library(tenon_allocation_counter STATIC support/allocation_counter.cc)
 target_link_libraries(tenon_allocation_counter PRIVATE ${CMAKE_DL_LIBS})
 
+add_library(tenon_session_test_support STATIC support/session_test.cc support/test_device.cc)
+target_link_libraries(tenon_session_test_support PUBLIC tenon_session tenon_onnx_text tenon_test_support)
+target_precompile_headers(tenon_session_test_support REUSE_FROM tenon_test_support)
+target_compile_options(tenon_session_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
+
 # One program for each FOLDER/NAME_test.cc, named after the last part of FOLDER and the file:
 # providers/cpu/matmul_test.cc makes cpu_matmul_test. The remaining arguments are its libraries.
 function(tenon_tests folder)
@@ -32,7 +37,9 @@ tenon_tests(planner)
 tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
 tenon_tests(ops)
 tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
+tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
+tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter)
 
 add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)

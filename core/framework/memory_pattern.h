@@ -24,6 +24,8 @@ class MemoryPattern {
 
  private:
   planner::Buffer BufferFor(ValueIndex value, std::span<const Tensor> tensors) const;
+  int32_t StreamOf(size_t buffer) const;
+  void KeepStreamsApartIfSmaller();
 
   const SequentialExecutionPlan& plan_;
   const ArenaPlan& arena_;
@@ -32,6 +34,12 @@ class MemoryPattern {
   std::vector<planner::Buffer> buffers_;  // As they were last placed.
   std::vector<size_t> offsets_;
   size_t bytes_ = 0;
+
+  // Room for the second layout; empty with one stream.
+  int32_t streams_ = 1;
+  std::vector<planner::Buffer> stream_buffers_;
+  std::vector<size_t> stream_offsets_;
+  std::vector<size_t> apart_offsets_;
 };
 
 }  // namespace tenon

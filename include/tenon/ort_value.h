@@ -18,6 +18,7 @@ enum class Memory { kHost, kDevice };
 // Dimensions as an argument: a vector, a span or a braced list.
 struct ShapeView : std::span<const int64_t> {
   using std::span<const int64_t>::span;
+  ShapeView(std::span<const int64_t> dims) : span(dims) {}
   ShapeView(std::initializer_list<int64_t> dims) : span(dims.begin(), dims.size()) {}
 };
 

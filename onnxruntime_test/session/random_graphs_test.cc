@@ -1,0 +1,238 @@
+// Memory planning must never change a result. The graphs come from stress/random_graphs.py.
+#include <cstdlib>
+#include <iostream>
+
+#include "core/framework/plan_verifier.h"
+#include "onnxruntime_test/support/session_test.h"
+#include "onnxruntime_test/support/test_device.h"
+#include "tools/test_case.h"
+
+namespace tenon::test {
+namespace {
+
+// A graph's data sets, and its results when no value shares memory with another.
+struct Baseline {
+  std::vector<NamedValues> feeds;
+  std::vector<std::vector<OrtValue>> results;
+
+  explicit Baseline(const TestCase& graph) {
+    const InferenceSession session(
+        graph.model, Verified({.intra_op_num_threads = 1, .enable_mem_reuse = false}));
+    for (const auto& data_set : graph.data_sets) {
+      results.push_back(session.Run(feeds.emplace_back(ReadInputs(data_set, session))));
+    }
+  }
+
+  // Each data set twice, so that bindings are both kept and replaced.
+  void ExpectMatchedBy(Session& session, const RunControl& control = {}) const {
+    for (size_t turn = 0; turn < 2 * feeds.size(); ++turn) {
+      const std::vector<OrtValue> actual = RunAll(session, feeds[turn / 2], control);
+      for (size_t i = 0; i < actual.size(); ++i) {
+        EXPECT_TRUE(Identical(actual[i], results[turn / 2][i]))
+            << "data set " << turn / 2 << ", output " << i;
+      }
+    }
+  }
+};
+
+class RandomGraphs : public testing::Test {
+ protected:
+  void SetUp() override {
+    const char* folder = std::getenv("TENON_RANDOM_GRAPHS");
+    if (folder == nullptr) GTEST_SKIP() << "`make test` sets TENON_RANDOM_GRAPHS";
+    graphs_ = FindTestCases(folder);
+    ASSERT_FALSE(graphs_.empty());
+  }
+
+  void ForEachGraph(
+      const std::function<void(const TestCase&, const Baseline&, uint32_t seed)>& body) const {
+    static std::map<std::filesystem::path, Baseline> baselines;
+    for (uint32_t i = 0; i < graphs_.size() && !HasFailure(); ++i) {
+      SCOPED_TRACE(graphs_[i].name);
+      body(graphs_[i], baselines.try_emplace(graphs_[i].model, graphs_[i]).first->second, i);
+    }
+  }
+
+  std::vector<TestCase> graphs_;
+};
+
+// Fills with NaN every byte of the host arena that no later step will read.
+void PoisonDeadBytes(const ExecutionFrame& frame, StepIndex done) {
+  const SequentialExecutionPlan& plan = frame.plan();
+  const int32_t segment = plan.steps[done].segment;
+  std::byte* const arena = frame.arena(Location::kHost);
+  std::vector<bool> needed(frame.pattern(segment, Location::kHost).bytes());
+  for (StepIndex later = done + 1; later < plan.segments[segment].end; ++later) {
+    plan.ForEachRead(plan.steps[later], [&](int, ValueIndex value) {
+      const ValueIndex base = plan.values[value].base;
+      if (plan.values[base].kind != AllocKind::kArena || plan.values[base].producer > done) return;
+      const Tensor& tensor = frame.tensors()[base];
+      if (tensor.size() == 0) return;
+      std::fill_n(needed.begin() + (tensor.as<std::byte>() - arena), tensor.byte_size(), true);
+    });
+  }
+  for (size_t i = 0; i < needed.size(); ++i) {
+    if (!needed[i]) arena[i] = std::byte{0xFF};
+  }
+}
+
+// How often each form of reuse was seen at work.
+struct Reuse {
+  int aliases = 0;
+  int views = 0;
+  int in_place = 0;
+  int shared_offsets = 0;
+
+  void Count(const ExecutionFrame& frame, StepIndex index) {
+    const SequentialExecutionPlan& plan = frame.plan();
+    const Step& step = plan.steps[index];
+    const ValueIndex output = plan.outputs(step)[0];
+    if (step.kind != StepKind::kCompute || plan.values[output].kind != AllocKind::kArena) return;
+    const void* const address = frame.tensors()[output].data;
+    bool overwrote = false;
+    plan.ForEachRead(step, [&](int, ValueIndex input) {
+      if (frame.tensors()[input].size() == 0) return;
+      if (plan.values[input].kind == AllocKind::kAlias)
+        ++(plan.values[input].strided ? views : aliases);
+      overwrote |= frame.tensors()[input].data == address;
+    });
+    if (overwrote) {
+      ++in_place;
+      return;
+    }
+    shared_offsets += std::ranges::any_of(
+        plan.segments[step.segment].arenas[Location::kHost].values, [&](ValueIndex other) {
+          const Tensor& tensor = frame.tensors()[other];
+          return plan.values[other].producer < index && tensor.size() > 0 && tensor.data == address;
+        });
+  }
+};
+
+TEST_F(RandomGraphs, ReuseChangesNoBitThoughDeadBuffersHoldNaN) {
+  Reuse reuse;
+  const RunControl poison = {.on_step = [&](const ExecutionFrame& frame, StepIndex step, auto) {
+    reuse.Count(frame, step);
+    PoisonDeadBytes(frame, step);
+  }};
+  ForEachGraph([&](const TestCase& graph, const Baseline& baseline, uint32_t) {
+    baseline.ExpectMatchedBy(*OpenFileInside(graph.model), poison);
+  });
+  EXPECT_GT(reuse.aliases, 0);
+  EXPECT_GT(reuse.views, 0);
+  EXPECT_GT(reuse.in_place, 0);
+  EXPECT_GT(reuse.shared_offsets, 0);
+  std::cout << reuse.aliases << " reads of aliases, " << reuse.views << " of views, "
+            << reuse.in_place << " steps in place, " << reuse.shared_offsets << " shared offsets\n";
+}
+
+TEST_F(RandomGraphs, NorDoesRunningWithoutAPatternOrWithoutKeepingArenas) {
+  ForEachGraph([](const TestCase& graph, const Baseline& baseline, uint32_t seed) {
+    const SessionOptions options = {.enable_mem_pattern = seed % 2 == 0,
+                                    .enable_cpu_mem_arena = false};
+    baseline.ExpectMatchedBy(*OpenFileInside(graph.model, options));
+  });
+}
+
+TEST_F(RandomGraphs, NorDoesParallelMode) {
+  ForEachGraph([](const TestCase& graph, const Baseline& baseline, uint32_t seed) {
+    const SessionOptions options = {.execution_mode = ExecutionMode::kParallel,
+                                    .inter_op_num_threads = static_cast<int>(2 + seed % 3),
+                                    .enable_mem_pattern = seed % 8 != 0};
+    baseline.ExpectMatchedBy(*OpenFileInside(graph.model, options));
+  });
+}
+
+std::unique_ptr<Session> SplitAtRandom(const TestCase& graph, uint32_t seed) {
+  const TestDeviceOptions options = {.seed = seed,
+                                     .share = 0.5 + 0.1 * (seed % 6),
+                                     .streams = static_cast<int>(2 + seed % 3),
+                                     .max_delay_microseconds = 100};
+  return OpenFileInside(graph.model, {}, std::make_unique<TestDevice>(options));
+}
+
+// What the device's arena holds for one bound segment, against an arena for each stream.
+struct StreamSharing {
+  bool across_streams = false;
+  size_t together = 0;
+  size_t apart = 0;
+
+  StreamSharing(const ExecutionFrame& frame, int32_t segment) {
+    const SequentialExecutionPlan& plan = frame.plan();
+    const ArenaPlan& arena = plan.segments[segment].arenas[Location::kDevice];
+    const auto offsets = frame.pattern(segment, Location::kDevice).offsets();
+    together = frame.pattern(segment, Location::kDevice).bytes();
+
+    const auto stream_of = [&](size_t b) {
+      return plan.steps[plan.values[arena.values[b]].producer].stream;
+    };
+    const auto size_of = [&](size_t b) -> size_t {
+      return RoundUp(frame.tensors()[arena.values[b]].byte_size(), kDeviceAlignment);
+    };
+    std::vector<size_t> unused(offsets.size());
+    for (int32_t stream = 0; stream < kMaxStreams; ++stream) {
+      std::vector<planner::Buffer> buffers(offsets.size());
+      for (size_t b = 0; b < buffers.size(); ++b) {
+        if (stream_of(b) != stream || size_of(b) == 0) continue;
+        buffers[b].size = size_of(b);
+        for (const ValueIndex input : plan.values[arena.values[b]].may_overwrite) {
+          const int32_t donor = plan.values[plan.values[input].base].buffer;
+          if (stream_of(donor) == stream && offsets[donor] == offsets[b])
+            buffers[b].tied_to = donor;
+        }
+        for (size_t other = 0; other < b; ++other) {
+          across_streams |=
+              stream_of(other) != stream && size_of(other) > 0 && offsets[other] == offsets[b];
+        }
+      }
+      apart += planner::GreedySolver(buffers.size()).Solve(arena.conflicts, buffers, unused);
+    }
+  }
+};
+
+TEST_F(RandomGraphs, NorDoesSplittingThemOverADevicesStreams) {
+  size_t sharing = 0;
+  size_t together = 0;
+  size_t apart = 0;
+  ForEachGraph([&](const TestCase& graph, const Baseline& baseline, uint32_t seed) {
+    const auto session = SplitAtRandom(graph, seed);
+    std::map<int32_t, StreamSharing> segments;
+    RunAll(*session, baseline.feeds[0],
+           {.on_step = [&](const ExecutionFrame& frame, StepIndex step, auto) {
+             const int32_t segment = frame.plan().steps[step].segment;
+             if (frame.parent() == nullptr) segments.try_emplace(segment, frame, segment);
+           }});
+    sharing += std::ranges::any_of(segments, [](const auto& s) { return s.second.across_streams; });
+    for (const auto& [number, segment] : segments) {
+      EXPECT_LE(segment.together, segment.apart);
+      together += segment.together;
+      apart += segment.apart;
+    }
+    baseline.ExpectMatchedBy(*session);
+  });
+  EXPECT_GE(2 * sharing, graphs_.size());
+  std::cout << sharing << " of " << graphs_.size()
+            << " plans share bytes across streams; arenas take " << together << " bytes, against "
+            << apart << " with one for each stream\n";
+}
+
+TEST_F(RandomGraphs, TheVerifierMissesNoRemovedWait) {
+  int removed = 0;
+  ForEachGraph([&](const TestCase& graph, const Baseline&, uint32_t seed) {
+    const auto session = SplitAtRandom(graph, seed);
+    SequentialExecutionPlan plan = session->usual_plan();
+    for (Step& step : plan.steps) {
+      const std::vector<int32_t> waits = step.waits;
+      for (const int32_t event : waits) {
+        std::erase(step.waits, event);
+        EXPECT_THAT(VerifyPlan(plan), FailsWith("before it is written"));
+        step.waits = waits;
+        ++removed;
+      }
+    }
+  });
+  EXPECT_GT(removed, 0);
+  std::cout << removed << " waits removed, one at a time\n";
+}
+
+}  // namespace
+}  // namespace tenon::test
