@@ -73,7 +73,7 @@ absl::Status ExecutionFrame::Bind(size_t segment_index) {
   }
   for (const Location location : kLocations) {
     MemoryPattern& pattern = state.patterns[static_cast<size_t>(location)];
-    TENON_RETURN_IF_ERROR(pattern.Update(tensors_));
+    TENON_RETURN_IF_ERROR(pattern.Update(tensors_, arenas_[location].block.capacity));
     if (plan_.options.verify) {
       TENON_RETURN_IF_ERROR(
           VerifyPattern(plan_, segment, location, tensors_, pattern.offsets(), pattern.bytes()));

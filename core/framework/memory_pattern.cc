@@ -34,12 +34,14 @@ planner::Buffer MemoryPattern::BufferFor(ValueIndex value, std::span<const Tenso
   return buffer;
 }
 
-absl::Status MemoryPattern::Update(std::span<const Tensor> tensors) {
+absl::Status MemoryPattern::Update(std::span<const Tensor> tensors, size_t reserved) {
+  const bool may_be_loose = bytes_ <= reserved;
   bool fits = true;
   size_t end_to_end = 0;
   for (size_t i = 0; i < buffers_.size(); ++i) {
     const planner::Buffer buffer = BufferFor(arena_.values[i], tensors);
-    fits &= buffer.size <= buffers_[i].size && buffer.tied_to == buffers_[i].tied_to;
+    fits &= buffer.tied_to == buffers_[i].tied_to &&
+            (may_be_loose ? buffer.size <= buffers_[i].size : buffer.size == buffers_[i].size);
     if (__builtin_add_overflow(end_to_end, buffer.size, &end_to_end)) {
       return absl::ResourceExhaustedError("the request's tensors outgrow the address space");
     }

@@ -15,9 +15,9 @@ class MemoryPattern {
  public:
   MemoryPattern(const SequentialExecutionPlan& plan, const ArenaPlan& arena, Location location);
 
-  // Fits the pattern to the shapes of a frame's tensors. Offsets are kept while every buffer still
-  // fits where it is, so that they seldom move.
-  absl::Status Update(std::span<const Tensor> tensors);
+  // Fits the pattern to the shapes of a frame's tensors. So that offsets seldom move, they are kept
+  // while every buffer still fits where it is and the `reserved` bytes already hold them all.
+  absl::Status Update(std::span<const Tensor> tensors, size_t reserved);
 
   size_t bytes() const { return bytes_; }
   std::span<const size_t> offsets() const { return offsets_; }  // By ValuePlan::buffer.

@@ -128,13 +128,17 @@ TEST(ExecutionFrame, RebindsOnlyWhatChangedAndKeepsOffsetsThatFit) {
     ThrowIfError(frame.Bind(0));
     return frame.binding_number() - before;
   };
-  EXPECT_EQ(steps_bound(64, 16), 4);
+  EXPECT_EQ(steps_bound(1 << 20, 16), 4);
+  EXPECT_EQ(steps_bound(64, 16), 2);
+  EXPECT_EQ(frame.pattern(0, Location::kHost).bytes(), 256);
+  EXPECT_EQ(frame.arena(Location::kHost), nullptr);
+
+  ThrowIfError(frame.ReserveArenas(0, nullptr));
   EXPECT_EQ(steps_bound(64, 16), 0);
   EXPECT_EQ(steps_bound(32, 16), 2);
   EXPECT_EQ(frame.pattern(0, Location::kHost).bytes(), 256);
   EXPECT_EQ(steps_bound(32, 128), 2);
   EXPECT_EQ(frame.pattern(0, Location::kHost).bytes(), 512);
-  EXPECT_EQ(frame.arena(Location::kHost), nullptr);
 }
 
 }  // namespace

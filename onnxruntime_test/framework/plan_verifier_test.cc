@@ -74,7 +74,7 @@ TEST_F(PlantedFault, AWriteToAFeed) {
 }
 
 TEST_F(PlantedFault, AViewForAKernelThatTakesNoStrides) {
-  Value("b").strided = true;
+  plan_.uses[plan_.steps[4].first_argument] = Use::kDense;
   EXPECT_THAT(VerifyPlan(plan_), FailsWith("it is a view"));
 }
 

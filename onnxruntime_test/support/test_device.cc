@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "core/framework/host_streams.h"
+#include "core/framework/ort_value.h"
 #include "core/providers/cpu/cpu_provider.h"
 
 namespace tenon::test {
@@ -29,13 +30,13 @@ void* WithBit(const void* address, bool set) {
 // One launch, with everything that it needs copied at the time of the launch.
 class FrozenLaunch final : public Kernel {
  public:
-  FrozenLaunch(const Kernel& kernel, InputSet host_inputs, const ComputeContext& context,
+  FrozenLaunch(const Kernel& kernel, const OpTraits& op_traits, const ComputeContext& context,
                std::chrono::microseconds delay)
       : kernel_(kernel),
         params_(*context.stored_params),
         scratch_(static_cast<std::byte*>(WithBit(context.scratch, false))),
         delay_(delay) {
-    Freeze(context.inputs, host_inputs, inputs_);
+    Freeze(context.inputs, op_traits, inputs_);
     Freeze(context.outputs, {}, outputs_);
   }
 
@@ -50,13 +51,18 @@ class FrozenLaunch final : public Kernel {
   }
 
  private:
-  void Freeze(Args args, InputSet on_host, std::vector<int32_t>& indices) {
+  void Freeze(Args args, const OpTraits& traits, std::vector<int32_t>& indices) {
     for (int i = 0; i < args.size(); ++i) {
       indices.push_back(args.has(i) ? static_cast<int32_t>(tensors_.size()) : -1);
       if (!args.has(i)) continue;
       Tensor& tensor = tensors_.emplace_back(args[i]);
-      if (!on_host.contains(i) && !IsOnDevice(tensor.data) && tensor.data != nullptr &&
-          tensor.size() > 0) {
+      if (traits.value_inputs.contains(i)) {
+        // A real device's kernel would have taken what it needs of it in Prepare.
+        tensor.data = copies_.emplace_back(ValueOrThrow(Clone(WrapTensor(tensor)))).data();
+        continue;
+      }
+      if (!traits.shape_inputs.contains(i) && tensor.data != nullptr && tensor.size() > 0 &&
+          !IsOnDevice(tensor.data)) {
         status_ = absl::InternalError("a device kernel was given host memory");
       }
       tensor.data = WithBit(tensor.data, false);
@@ -68,6 +74,7 @@ class FrozenLaunch final : public Kernel {
   std::byte* scratch_;
   std::chrono::microseconds delay_;
   std::vector<Tensor> tensors_;
+  std::vector<OrtValue> copies_;
   std::vector<int32_t> inputs_;
   std::vector<int32_t> outputs_;
   absl::Status status_;
@@ -75,11 +82,9 @@ class FrozenLaunch final : public Kernel {
 
 class DeviceKernel final : public Kernel {
  public:
-  DeviceKernel(std::unique_ptr<Kernel> inner, InputSet host_inputs, std::chrono::microseconds delay)
-      : Kernel(inner->traits()),
-        inner_(std::move(inner)),
-        host_inputs_(host_inputs),
-        delay_(delay) {}
+  DeviceKernel(std::unique_ptr<Kernel> inner, const OpTraits& op_traits,
+               std::chrono::microseconds delay)
+      : Kernel(inner->traits()), inner_(std::move(inner)), op_traits_(op_traits), delay_(delay) {}
 
   absl::Status Prepare(PrepareContext& context) const override { return inner_->Prepare(context); }
   absl::Status Compute(const ComputeContext& /*context*/) const override {
@@ -87,12 +92,12 @@ class DeviceKernel final : public Kernel {
   }
 
   std::shared_ptr<Kernel> Freeze(const ComputeContext& context) const {
-    return std::make_shared<FrozenLaunch>(*inner_, host_inputs_, context, delay_);
+    return std::make_shared<FrozenLaunch>(*inner_, op_traits_, context, delay_);
   }
 
  private:
   std::unique_ptr<Kernel> inner_;
-  InputSet host_inputs_;
+  OpTraits op_traits_;
   std::chrono::microseconds delay_;
 };
 
@@ -162,11 +167,8 @@ KernelOr TestDevice::MakeKernel(const KernelInfo& info) const {
     return NotImplemented("the test device lacks it");
   }
   TENON_ASSIGN_OR_RETURN(std::unique_ptr<Kernel> kernel, CpuProvider().MakeKernel(info));
-  // Shape inputs may be anywhere, so they pass as the host's too.
-  InputSet host_inputs = info.op.traits().value_inputs;
-  if (info.op.traits().shape_inputs.contains(0)) host_inputs = InputSet::All();
   const std::chrono::microseconds delay(placement_() % (options_.max_delay_microseconds + 1));
-  return NewKernel<DeviceKernel>(std::move(kernel), host_inputs, delay);
+  return NewKernel<DeviceKernel>(std::move(kernel), info.op.traits(), delay);
 }
 
 absl::StatusOr<Storage> TestDevice::Allocate(Location location, size_t bytes) const {
