@@ -38,7 +38,7 @@ build-%: build/env.stamp
 	$(ENV)/cmake --build --preset $*
 
 ctest-%: build-% $(DATA)/random.stamp
-	$(ENV)/ctest --test-dir build/$* --output-on-failure --no-tests=error --parallel
+	$(ENV)/ctest --preset $* --no-tests=error --parallel
 
 test: ctest-release build/venv.stamp $(DATA)/light.stamp
 	$(VENV)/pytest --quiet
@@ -70,7 +70,6 @@ lint: build/venv.stamp
 	$(VENV)/ruff check
 	$(VENV)/ruff format --check
 	$(VENV)/mypy
-	$(ENV)/cmake --preset release --log-level=WARNING
 	scripts/tidy.sh
 
 # Environments. A stamp marks a step that ran to its end.

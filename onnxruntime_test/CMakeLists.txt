@@ -49,3 +49,12 @@ target_compile_options(tenon_cuda_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 if(NOT TENON_SANITIZE STREQUAL "thread")
   add_subdirectory(providers/cuda/shim)
 endif()
+
+tenon_tests(tools tenon_test_cases tenon_allocation_counter mimalloc)
+
+# Not a ctest, since it needs the downloads of `make test-models`.
+add_executable(trained_models_test models/trained_models_test.cc)
+target_link_libraries(trained_models_test PRIVATE
+  tenon_test_cases tenon_allocation_counter tenon_test_support)
+target_precompile_headers(trained_models_test REUSE_FROM tenon_test_support)
+target_compile_options(trained_models_test PRIVATE $<$<CONFIG:Release>:-O1>)

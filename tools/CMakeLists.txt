@@ -1,6 +1,3 @@
-# These link only against a complete InferenceSession, so they are built by name.
-set_directory_properties(PROPERTIES EXCLUDE_FROM_ALL ON)
-
 # Nothing here is timed, and CLI11 and JSON compile slowly.
 add_compile_options($<$<CONFIG:Release>:-O1>)
 

@@ -1,0 +1,16 @@
+import re
+import subprocess
+
+ONLY_RELEASE_MEMORY = {"mi_free"}
+
+
+def mimalloc_symbols(program, which):
+    listing = subprocess.check_output(["nm", "--dynamic", which, program], text=True)
+    return set(re.findall(r" (mi_\w+)", listing))
+
+
+def test_counter_covers_each_mimalloc_function_in_use(programs):
+    used = mimalloc_symbols(programs / "perf_test", "--undefined-only")
+    counted = mimalloc_symbols(programs / "trained_models_test", "--defined-only")
+    assert counted
+    assert used - ONLY_RELEASE_MEMORY == counted
