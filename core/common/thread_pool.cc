@@ -1,6 +1,13 @@
 #include "core/common/thread_pool.h"
 
+#include <pthread.h>
+
 #include <chrono>
+#include <functional>
+#include <map>
+#include <memory>
+#include <mutex>
+#include <system_error>
 
 #include "core/common/processor.h"
 #include "hwy/cache_control.h"
@@ -13,6 +20,24 @@ constexpr uint32_t kOpen = 1U << 31;
 // Long enough to bridge the single-threaded steps between two parallel ones.
 constexpr std::chrono::microseconds kPollingTime(300);
 
+// What each living pool must do in the child of a fork, where its threads no longer exist.
+struct ForkHandlers {
+  std::mutex mutex;
+  std::map<const ThreadPool*, std::function<void()>> of_pool;
+
+  static ForkHandlers& Get() {
+    static auto* const handlers = [] {
+      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
+                     [] {
+                       for (const auto& [pool, handler] : Get().of_pool) handler();
+                       Get().mutex.unlock();
+                     });
+      return new ForkHandlers;
+    }();
+    return *handlers;
+  }
+};
+
 }  // namespace
 
 ThreadPool::ThreadPool(const ThreadPoolOptions& options)
@@ -21,13 +46,27 @@ ThreadPool::ThreadPool(const ThreadPoolOptions& options)
     for (int worker = 1; worker < size(); ++worker) {
       threads_.emplace_back(&ThreadPool::Serve, this, worker);
     }
+    const std::lock_guard lock(ForkHandlers::Get().mutex);
+    ForkHandlers::Get().of_pool[this] = [this] {
+      // Such a handle can be neither joined nor destroyed, only forgotten.
+      for (std::thread& thread : threads_) std::construct_at(&thread);
+      threads_.clear();
+      gate_ = 0;
+      busy_ = false;
+    };
   } catch (...) {
     Stop();
     throw;
   }
 }
 
-ThreadPool::~ThreadPool() { Stop(); }
+ThreadPool::~ThreadPool() {
+  {
+    const std::lock_guard lock(ForkHandlers::Get().mutex);
+    ForkHandlers::Get().of_pool.erase(this);
+  }
+  Stop();
+}
 
 void ThreadPool::Stop() {
   stopping_ = true;
@@ -40,6 +79,14 @@ void ThreadPool::For(int64_t tasks, absl::FunctionRef<void(int64_t, int)> body) 
   if (tasks <= 1 || size() == 1 || busy_.exchange(true, std::memory_order_acquire)) {
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
+  }
+  if (threads_.empty()) {
+    try {
+      for (int worker = 1; worker < size(); ++worker) {
+        threads_.emplace_back(&ThreadPool::Serve, this, worker);
+      }
+    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
+    }
   }
   for (int worker = 0; worker < size(); ++worker) {
     shares_[worker].next.store(tasks * worker / size(), std::memory_order_relaxed);

@@ -46,6 +46,20 @@ TEST(ThreadPool, WakesSleepingThreads) {
   EXPECT_THAT(tasks_of_worker, Each(1));
 }
 
+TEST(ThreadPool, HasThreadsAgainAfterAFork) {
+#ifdef __SANITIZE_THREAD__
+  GTEST_SKIP() << "TSan allows no new thread after a fork";
+#endif
+  auto pool = std::make_unique<ThreadPool>(ThreadPoolOptions{.threads = 2});
+  const auto meet = [&] {
+    std::latch both_inside(2);
+    pool->For(2, [&](int64_t, int) { both_inside.arrive_and_wait(); });
+  };
+  meet();
+  EXPECT_EXIT((meet(), pool.reset(), _exit(0)), testing::ExitedWithCode(0), "");
+  meet();
+}
+
 TEST(ThreadPool, SplitsRangesByGrain) {
   ThreadPool pool({.threads = 2});
   std::vector<int64_t> ends(3);
