@@ -5,6 +5,7 @@ cd "$(dirname "$0")/.."
 export PATH="$PWD/build/env/bin:$PATH"
 
 cmake --preset tidy >/dev/null
-# The sysroot is built into the compiler, so the compile commands do not name it.
+# Both paths are built into the compiler, so the compile commands do not name them.
 run-clang-tidy -quiet -hide-progress -p build/tidy -j "$(nproc)" \
-  -extra-arg="--sysroot=$(g++ -print-sysroot)" "${@:-\.cc$}"
+  -extra-arg="--sysroot=$(g++ -print-sysroot)" -extra-arg="-isystem$PWD/build/env/include" \
+  "${@:-\.cc$}"

@@ -257,6 +257,7 @@ std::optional<RunnerFlags> ParseRunnerFlags(int argc, const char* const* argv) {
   AddSessionFlags(line, 'x', flags.session);
   if (!line.Parse(argc, argv)) return std::nullopt;
 
+  flags.session.config.try_emplace("tenon.verify_plans", "1");
   if (*relative || *absolute) flags.tolerance = tolerance;
   if (flags.repeats > 1) {
     if (*concurrent && flags.concurrent_runs > 1) Refuse("-r above 1 requires -c 1");
