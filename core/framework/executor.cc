@@ -131,7 +131,7 @@ class Executor {
 
   absl::Status RunOnHostStreams(const Region& region) {
     HostStreams& streams = frame_.streams().host();
-    streams.set_cancel(control_.cancel);
+    streams.set_checkpoint([this] { return control_.CheckCancel(); });
     absl::Status status =
         streams.RunRegion(region.number, false, [&] { return Issue(streams, region); });
     if (streams.failed_kernel() == nullptr) return status;

@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <functional>
@@ -13,14 +12,14 @@ namespace tenon {
 struct RunControl {
   using Clock = std::chrono::steady_clock;
 
-  const std::atomic<bool>* cancel = nullptr;
+  std::function<bool()> cancel;
   // Called after each step that does work, before its dead inputs are freed. Steps then run one at
   // a time.
   std::function<void(const ExecutionFrame&, StepIndex, Clock::time_point start)> on_step;
 
   absl::Status CheckCancel() const {
-    if (cancel == nullptr || !cancel->load(std::memory_order_relaxed)) return absl::OkStatus();
-    return absl::CancelledError("the request was cancelled");
+    return cancel && cancel() ? absl::CancelledError("the request was cancelled")
+                              : absl::OkStatus();
   }
 };
 

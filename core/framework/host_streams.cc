@@ -63,11 +63,10 @@ void HostStreams::Drain() {
 
 void HostStreams::Advance(Queue& queue, std::unique_lock<std::mutex>& lock) {
   const Task& task = queue.tasks[queue.next++];
-  if (cancel_ != nullptr && *cancel_) {
-    status_ = absl::CancelledError("the request was cancelled");
-  } else if (const auto* launch = std::get_if<KernelTask>(&task)) {
+  if (const auto* launch = std::get_if<KernelTask>(&task)) {
     lock.unlock();
-    const absl::Status status = launch->kernel->Compute(launch->context);
+    absl::Status status = checkpoint_();
+    if (status.ok()) status = launch->kernel->Compute(launch->context);
     lock.lock();
     if (status_.ok() && !status.ok()) failed_kernel_ = launch->kernel;
     status_.Update(status);

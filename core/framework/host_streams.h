@@ -1,8 +1,9 @@
 #pragma once
 
-#include <atomic>
 #include <condition_variable>
+#include <functional>
 #include <mutex>
+#include <utility>
 #include <variant>
 #include <vector>
 
@@ -16,8 +17,8 @@ class HostStreams final : public Streams {
  public:
   HostStreams(ThreadPool& pool, int streams, int events);
 
-  // Once `*flag` is true, the rest of a region is dropped.
-  void set_cancel(const std::atomic<bool>* flag) { cancel_ = flag; }
+  // Called before each kernel. If it fails, the rest of the region is dropped.
+  void set_checkpoint(std::function<absl::Status()> check) { checkpoint_ = std::move(check); }
   // Whose failure the last region reported, if a kernel's.
   const Kernel* failed_kernel() const { return failed_kernel_; }
 
@@ -58,7 +59,7 @@ class HostStreams final : public Streams {
   void Advance(Queue& queue, std::unique_lock<std::mutex>& lock);
 
   ThreadPool& pool_;
-  const std::atomic<bool>* cancel_ = nullptr;
+  std::function<absl::Status()> checkpoint_ = [] { return absl::OkStatus(); };
   std::mutex mutex_;
   std::condition_variable progress_;
   std::vector<Queue> queues_;

@@ -30,7 +30,8 @@ std::shared_ptr<Session> Open(const Source& source, std::string_view name,
 }
 
 void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
-  RunControl control = {.cancel = options.cancel};
+  RunControl control;
+  if (options.cancel) control.cancel = std::cref(options.cancel);  // A copy might allocate.
   if (options.on_step) control.on_step = StepReporter(session.runtime(), options.on_step);
   ThrowIfError(Guarded([&] { return session.Run(request, control); }));
 }

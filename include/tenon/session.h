@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <chrono>
 #include <cstddef>
 #include <cstdint>
@@ -84,8 +83,9 @@ struct StepRecord {
 };
 
 struct RunOptions {
-  // Once this is true, from any thread, the request stops between two steps with kCancelled.
-  const std::atomic<bool>* cancel = nullptr;
+  // Asked between steps, on any thread that runs them; true ends the request with kCancelled. It
+  // must be quick and must not throw. What is already queued on a device runs to its end.
+  std::function<bool()> cancel;
   // Called after each step of the main graph. Steps then run one at a time.
   std::function<void(const StepRecord&)> on_step;
 };

@@ -157,10 +157,8 @@ TEST(Loop, WithoutEndCanBeCancelled) {
   const auto session = OpenInside(R"(g (float[1] x) => (float[1] y) {
     y = Loop("", "", x) <body = b (int64 i, bool c, float[1] v) => (bool c, float[1] next) { next = Neg(v) }>
   })");
-  std::atomic<bool> cancel = false;
-  int steps = 0;
-  const RunControl control = {
-      &cancel, [&](const ExecutionFrame&, StepIndex, auto) { cancel = ++steps > 100; }};
+  int polls = 0;
+  const RunControl control = {.cancel = [&] { return ++polls > 100; }};
   EXPECT_THAT([&] { RunAll(*session, {{"x", Floats({1}, {1})}}, control); },
               Raises(ErrorCode::kCancelled, "cancelled"));
 }

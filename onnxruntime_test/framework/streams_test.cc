@@ -119,6 +119,10 @@ TEST(ParallelMode, RunsBranchesOnStreamsAndNamesTheStepThatFails) {
   const OrtValue x = Floats({3}, {1, 2, 3});
   EXPECT_THAT([&] { RunAll(*session, {{"x", x}, {"at", Ints({7})}}); },
               Raises(ErrorCode::kInvalidArgument, "Gather node that makes \"left\""));
+  const RunControl cancelled = {
+      .cancel = [polls = std::make_shared<std::atomic<int>>()] { return ++*polls > 1; }};
+  EXPECT_THAT([&] { RunAll(*session, {{"x", x}, {"at", Ints({1})}}, cancelled); },
+              Raises(ErrorCode::kCancelled, "cancelled"));
   EXPECT_THAT(Doubles(RunAll(*session, {{"x", x}, {"at", Ints({2, 0})}})[0]), ElementsAre(9, 7));
 }
 

@@ -160,9 +160,8 @@ TEST(InferenceSession, WarnsOnceOfAnOutputThatIsNotAsDeclared) {
 TEST(InferenceSession, StopsBetweenStepsAndRunsAgain) {
   const InferenceSession session = Open(kTwoHeads);
   const NamedValues feeds = {{"x", Floats({1, 2}, {1, 2})}, {"w", Floats({1, 2}, {1, 2})}};
-  std::atomic<bool> cancel = false;
   int steps = 0;
-  const RunOptions stop = {&cancel, [&](const StepRecord&) { cancel = ++steps > 0; }};
+  const RunOptions stop = {[&] { return steps > 0; }, [&](const StepRecord&) { ++steps; }};
   EXPECT_THAT([&] { session.Run(feeds, {}, stop); }, Raises(ErrorCode::kCancelled, "cancelled"));
   EXPECT_EQ(steps, 1);
   const RunOptions thrower = {
