@@ -91,6 +91,24 @@ Formula Of(Function /*function*/) {
   return OfSignature(&Function::operator());
 }
 
+template <class Function>
+HWY_FLATTEN TENON_INTERLEAVE void MapInterleaved(const Run& run) {
+  HWY_ALIGN float copies[hn::MaxLanes(d)];
+  const int64_t step = run.operands[0].step;
+  const float* x = Spread(d, static_cast<const float*>(run.operands[0].data), step, copies);
+  auto* y = static_cast<float*>(run.results);
+  ForEachVectorInterleaved(
+      d, run.count,
+      [=](int64_t i, auto part) HWY_ATTR { return Function()(part.Load(d, x + i * step)); },
+      [=](int64_t i, auto part, V result) HWY_ATTR { part.Store(result, d, y + i); });
+}
+
+// As Of, for a long function of one vector that models spend time in.
+template <class Function>
+Formula Interleaved(Function /*function*/) {
+  return {MapInterleaved<Function>, {DataType::kFloat32}, DataType::kFloat32, /*vectorized=*/true};
+}
+
 HWY_INLINE V One() { return hn::Set(d, 1.0F); }
 HWY_INLINE Mask IsBelowZero(V x) { return hn::Lt(x, hn::Zero(d)); }
 HWY_INLINE V Leak(V x, V slope) { return hn::IfThenElse(IsBelowZero(x), hn::Mul(x, slope), x); }
@@ -156,7 +174,7 @@ Formula UnaryFormula(UnaryFunction function) {
         return hn::Mul(beta, hn::IfThenElse(IsBelowZero(x), curve, x));
       });
     case kSigmoid:
-      return Of([](V x) HWY_ATTR { return math::Sigmoid(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::Sigmoid(d, x); });
     case kHardSigmoid:
       return Of([](V x, V alpha, V beta) HWY_ATTR { return HardSigmoid(x, alpha, beta); });
     case kHardSwish:
@@ -165,15 +183,15 @@ Formula UnaryFormula(UnaryFunction function) {
     case kSoftplus:
       return Of([](V x) HWY_ATTR { return Softplus(x); });
     case kTanh:
-      return Of([](V x) HWY_ATTR { return math::Tanh(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::Tanh(d, x); });
     case kGelu:
-      return Of([](V x) HWY_ATTR { return math::Gelu(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::Gelu(d, x); });
     case kGeluTanh:
-      return Of([](V x) HWY_ATTR { return math::GeluTanh(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::GeluTanh(d, x); });
     case kErf:
-      return Of([](V x) HWY_ATTR { return math::Erf(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::Erf(d, x); });
     case kExp:
-      return Of([](V x) HWY_ATTR { return math::Exp(d, x); });
+      return Interleaved([](V x) HWY_ATTR { return math::Exp(d, x); });
     case kLog:
       return Of([](V x) HWY_ATTR { return Log(x); });
     case kSqrt:

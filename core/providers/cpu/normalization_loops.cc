@@ -41,12 +41,16 @@ HWY_INLINE void SoftmaxOfLine(const T* x, T* y, int64_t count, bool log) {
   const auto greater = [](auto a, auto b) HWY_ATTR { return hn::Max(a, b); };
   const auto load = [=](int64_t i, auto part) HWY_ATTR { return part.Load(d, x + i); };
   const auto peak = hn::MaxOfLanes(d, FoldVectors(d, count, hn::Neg(hn::Inf(d)), greater, load));
-  const T sum = SumVectors(d, count, [=](int64_t i, auto part) HWY_ATTR {
-    const auto shifted = hn::Sub(load(i, part), peak);
-    const auto power = ExpOfNonPositive(d, shifted);
-    part.Store(log ? shifted : power, d, y + i);
-    return power;
-  });
+  const auto shifted = [=](int64_t i, auto part) HWY_ATTR { return hn::Sub(load(i, part), peak); };
+  auto sums = hn::Zero(d);
+  ForEachVectorInterleaved(
+      d, count,
+      [&](int64_t i, auto part) HWY_ATTR { return ExpOfNonPositive(d, shifted(i, part)); },
+      [&](int64_t i, auto part, auto power) HWY_ATTR {
+        part.Store(log ? shifted(i, part) : power, d, y + i);
+        sums = hn::Add(sums, part.ZeroUnused(d, power));
+      });
+  const T sum = hn::ReduceSum(d, sums);
   const auto scale = hn::Set(d, log ? 1 : 1 / sum);
   const auto shift = hn::Set(d, log ? -std::log(sum) : 0);
   ForEachVector(d, count, [=](int64_t i, auto part) HWY_ATTR {
@@ -55,7 +59,7 @@ HWY_INLINE void SoftmaxOfLine(const T* x, T* y, int64_t count, bool log) {
 }
 
 template <typename T>
-HWY_FLATTEN void Softmax(const Panel& panel, bool log) {
+HWY_FLATTEN TENON_INTERLEAVE void Softmax(const Panel& panel, bool log) {
   const hn::ScalableTag<T> d;
   const auto* x = static_cast<const T*>(panel.in);
   auto* y = static_cast<T*>(panel.out);

@@ -14,6 +14,14 @@
 
 #include "hwy/highway.h"
 
+// For a function that calls ForEachVectorInterleaved. On x86, GCC otherwise keeps the order of the
+// source, one chain after another.
+#if HWY_COMPILER_GCC_ACTUAL
+#define TENON_INTERLEAVE __attribute__((optimize("schedule-insns", "sched-pressure")))
+#else
+#define TENON_INTERLEAVE
+#endif
+
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 
@@ -29,6 +37,10 @@ struct WholeVector {
   HWY_INLINE void Store(hn::Vec<D> v, D d, hn::TFromD<D>* to) const {
     hn::StoreU(v, d, to);
   }
+  template <class D>
+  HWY_INLINE hn::Vec<D> ZeroUnused(D /*d*/, hn::Vec<D> v) const {
+    return v;
+  }
 };
 
 // Out of line, since without AVX-512 each of these is a page of branches.
@@ -41,6 +53,10 @@ struct FirstLanes {
   HWY_NOINLINE void Store(hn::Vec<D> v, D d, hn::TFromD<D>* to) const {
     hn::StoreN(v, d, to, lanes);
   }
+  template <class D>
+  HWY_INLINE hn::Vec<D> ZeroUnused(D d, hn::Vec<D> v) const {
+    return hn::IfThenElseZero(hn::FirstN(d, lanes), v);
+  }
 
   size_t lanes;
 };
@@ -52,6 +68,27 @@ HWY_INLINE void ForEachVector(D d, int64_t count, const Body& body) {
   int64_t i = 0;
   for (; i + lanes <= count; i += lanes) body(i, WholeVector());
   if (i < count) body(i, FirstLanes{static_cast<size_t>(count - i)});
+}
+
+// Calls `finish(i, part, compute(i, part))` likewise, but computes four vectors before it finishes
+// one. A processor cannot look far enough ahead to overlap chains as long as Exp's by itself.
+template <class D, class Compute, class Finish>
+HWY_INLINE void ForEachVectorInterleaved(D d, int64_t count, const Compute& compute,
+                                         const Finish& finish) {
+  const auto lanes = static_cast<int64_t>(hn::Lanes(d));
+  int64_t i = 0;
+  for (; i + 4 * lanes <= count; i += 4 * lanes) {
+    const auto a = compute(i, WholeVector());
+    const auto b = compute(i + lanes, WholeVector());
+    const auto c = compute(i + 2 * lanes, WholeVector());
+    const auto e = compute(i + 3 * lanes, WholeVector());
+    finish(i, WholeVector(), a);
+    finish(i + lanes, WholeVector(), b);
+    finish(i + 2 * lanes, WholeVector(), c);
+    finish(i + 3 * lanes, WholeVector(), e);
+  }
+  ForEachVector(d, count - i,
+                [&](int64_t k, auto part) HWY_ATTR { finish(i + k, part, compute(i + k, part)); });
 }
 
 // Combines the vectors `term(i, part)` lane by lane, in four chains that hide the latency.

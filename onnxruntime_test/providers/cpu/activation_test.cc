@@ -136,8 +136,10 @@ TEST(ActivationTest, Predicates) {
 }
 
 TEST(ActivationTest, ScalarAndEmptyTensors) {
-  EXPECT_TRUE(Near(Evaluate({"Neg", {Floats({}, {2})}}), Floats({}, {-2})));
-  EXPECT_TRUE(Near(Evaluate({"Exp", {Floats({2, 0}, {})}}), Floats({2, 0}, {})));
+  EXPECT_TRUE(
+      Near(Evaluate({"Neg", {MakeTensor(kFloat32, {}, {2})}}), MakeTensor(kFloat32, {}, {-2})));
+  EXPECT_TRUE(Near(Evaluate({"Exp", {MakeTensor(kFloat32, {2, 0}, {})}}),
+                   MakeTensor(kFloat32, {2, 0}, {})));
 }
 
 TEST(ClipTest, TakesEitherBoundInAnyType) {

@@ -133,20 +133,24 @@ TEST(LayerNormalizationTest, GivesStatisticsInFloat) {
                               {MakeTensor(type, {2, 2}, {1, 5, -8, 0}), List(type, {1, 1})},
                               {{"epsilon", 0.0F}},
                               3}));
-    EXPECT_TRUE(Near(outputs[1], Floats({2, 1}, {3, -4})));
-    EXPECT_TRUE(Near(outputs[2], Floats({2, 1}, {0.5, 0.25})));
+    EXPECT_TRUE(Near(outputs[1], MakeTensor(kFloat32, {2, 1}, {3, -4})));
+    EXPECT_TRUE(Near(outputs[2], MakeTensor(kFloat32, {2, 1}, {0.5, 0.25})));
   }
 }
 
 TEST(LayerNormalizationTest, LargeMeanDoesNotCancelTheVariance) {
-  const OrtValue x = Floats({4}, {10001, 9999, 10001, 9999});
-  ExpectOutput({"LayerNormalization", {x, Floats({}, {1})}}, MapLines(x, 0, 1, Standardize));
+  const OrtValue x = MakeTensor(kFloat32, {4}, {10001, 9999, 10001, 9999});
+  ExpectOutput({"LayerNormalization", {x, MakeTensor(kFloat32, {}, {1})}},
+               MapLines(x, 0, 1, Standardize));
 }
 
 TEST(LayerNormalizationTest, EmptyRowsHaveNoMean) {
   const std::vector<OrtValue> outputs =
-      ValueOrThrow(RunNode({"LayerNormalization", {Floats({2, 0}, {}), Floats({0}, {})}, {}, 2}));
-  EXPECT_TRUE(Near(outputs[1], Floats({2, 1}, {kNaN, kNaN})));
+      ValueOrThrow(RunNode({"LayerNormalization",
+                            {MakeTensor(kFloat32, {2, 0}, {}), MakeTensor(kFloat32, {0}, {})},
+                            {},
+                            2}));
+  EXPECT_TRUE(Near(outputs[1], MakeTensor(kFloat32, {2, 1}, {kNaN, kNaN})));
 }
 
 TEST(InstanceNormalizationTest, MatchesPlainLoop) {
@@ -215,8 +219,8 @@ TEST(LrnTest, MatchesPlainLoop) {
 
 TEST(NormalizationTest, NamesWhatIsWrong) {
   const OrtValue x = RandomTensor(kFloat32, {2, 3}, 1);
-  const OrtValue two = Floats({2}, {1, 1});
-  const OrtValue three = Floats({3}, {1, 1, 1});
+  const OrtValue two = MakeTensor(kFloat32, {2}, {1, 1});
+  const OrtValue three = MakeTensor(kFloat32, {3}, {1, 1, 1});
   const std::vector<OrtValue> batch = {x, three, three, three, three};
   EXPECT_THAT(RunNode({"Softmax", {x}, {{"axis", int64_t{2}}}}), FailsWith("axis 2"));
   EXPECT_THAT(RunNode({"LayerNormalization", {x, two}}), FailsWith("cannot be broadcast"));

@@ -85,14 +85,17 @@ TEST(ReduceTest, OtherTypesMatchPlainLoop) {
 }
 
 TEST(ReduceTest, AxesComeFromAnAttributeAnInputOrNowhere) {
-  const OrtValue x = Floats({2, 2}, {1, 2, 3, 4});
+  const OrtValue x = MakeTensor(kFloat32, {2, 2}, {1, 2, 3, 4});
   const std::vector<int64_t> last = {-1};
   EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x}, {{"axes", last}, {"keepdims", int64_t{0}}}, 1, 11}),
-                   Floats({2}, {2, 12})));
-  EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x, Ints({-2})}}), Floats({1, 2}, {3, 8})));
-  EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x, Ints({})}}), Floats({1, 1}, {24})));
-  EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x}, {{"keepdims", int64_t{0}}}}), Floats({}, {24})));
-  EXPECT_TRUE(Near(Evaluate({"ReduceL1", {Floats({}, {-3})}}), Floats({}, {3})));
+                   MakeTensor(kFloat32, {2}, {2, 12})));
+  EXPECT_TRUE(
+      Near(Evaluate({"ReduceProd", {x, Ints({-2})}}), MakeTensor(kFloat32, {1, 2}, {3, 8})));
+  EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x, Ints({})}}), MakeTensor(kFloat32, {1, 1}, {24})));
+  EXPECT_TRUE(Near(Evaluate({"ReduceProd", {x}, {{"keepdims", int64_t{0}}}}),
+                   MakeTensor(kFloat32, {}, {24})));
+  EXPECT_TRUE(Near(Evaluate({"ReduceL1", {MakeTensor(kFloat32, {}, {-3})}}),
+                   MakeTensor(kFloat32, {}, {3})));
 }
 
 TEST(ReduceTest, EmptySets) {
@@ -121,7 +124,8 @@ TEST(ReduceTest, NaNWinsWhereverItIs) {
     for (int64_t i = 0; i < kSide; ++i) diagonal[i * kSide + i] = kNaN;
     for (const char* op_type : {"ReduceMax", "ReduceMin", "ReduceLogSumExp"}) {
       for (const int64_t axis : {0, 1}) {
-        EXPECT_THAT(Doubles(Evaluate({op_type, {Floats({kSide, kSide}, diagonal), Ints({axis})}})),
+        EXPECT_THAT(Doubles(Evaluate(
+                        {op_type, {MakeTensor(kFloat32, {kSide, kSide}, diagonal), Ints({axis})}})),
                     testing::Each(testing::IsNan()));
       }
     }
@@ -129,9 +133,9 @@ TEST(ReduceTest, NaNWinsWhereverItIs) {
 }
 
 TEST(ReduceTest, LogSumExpDoesNotOverflow) {
-  const OrtValue x = Floats({4, 2}, {1000, 1000, -kInf, -kInf, kInf, kInf, -kInf, 3});
+  const OrtValue x = MakeTensor(kFloat32, {4, 2}, {1000, 1000, -kInf, -kInf, kInf, kInf, -kInf, 3});
   EXPECT_TRUE(Near(Evaluate({"ReduceLogSumExp", {x, Ints({1})}}),
-                   Floats({4, 1}, {1000 + std::log(2), -kInf, kInf, 3})));
+                   MakeTensor(kFloat32, {4, 1}, {1000 + std::log(2), -kInf, kInf, 3})));
 }
 
 TEST(ArgTest, FindsTheFirstOrLastExtreme) {
@@ -148,8 +152,8 @@ TEST(ArgTest, FindsTheFirstOrLastExtreme) {
   }
   std::vector<double> row(1500, -kInf);
   row[700] = row[1300] = kNaN;
-  EXPECT_TRUE(Near(find("ArgMax", Floats({1, 1500}, row), 1, 0), Ints({700})));
-  EXPECT_TRUE(Near(find("ArgMin", Floats({1, 1500}, row), 1, 1), Ints({1300})));
+  EXPECT_TRUE(Near(find("ArgMax", MakeTensor(kFloat32, {1, 1500}, row), 1, 0), Ints({700})));
+  EXPECT_TRUE(Near(find("ArgMin", MakeTensor(kFloat32, {1, 1500}, row), 1, 1), Ints({1300})));
 }
 
 TEST(CumSumTest, MatchesPlainLoop) {
@@ -180,10 +184,10 @@ TEST(CumSumTest, MatchesPlainLoop) {
 }
 
 TEST(ReduceTest, NamesWhatIsWrong) {
-  const OrtValue x = Floats({2}, {1, 2});
+  const OrtValue x = MakeTensor(kFloat32, {2}, {1, 2});
   EXPECT_THAT(RunNode({"ReduceSum", {x, Ints({1})}}), FailsWith("axis 1 is out of range"));
   EXPECT_THAT(RunNode({"ReduceSum", {x, x}}), FailsWith("input 1 is float"));
-  EXPECT_THAT(RunNode({"ArgMax", {Floats({0}, {})}}), FailsWith("is empty"));
+  EXPECT_THAT(RunNode({"ArgMax", {MakeTensor(kFloat32, {0}, {})}}), FailsWith("is empty"));
   EXPECT_THAT(RunNode({"CumSum", {x, Ints({})}}), FailsWith("must be a scalar"));
 }
 

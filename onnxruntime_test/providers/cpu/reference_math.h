@@ -38,10 +38,6 @@ inline double ToleranceOf(DataType type) {
   }
 }
 
-inline OrtValue Floats(const Dims& shape, const std::vector<double>& values) {
-  return MakeTensor(DataType::kFloat32, shape, values);
-}
-
 inline OrtValue List(DataType type, const std::vector<double>& values) {
   return MakeTensor(type, {std::ssize(values)}, values);
 }
