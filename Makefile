@@ -7,9 +7,10 @@
 #   make test-tsan    the C++ tests under ThreadSanitizer
 #   make test-models  trained models, against ONNX Runtime
 #   make bench        speed and memory beside ONNX Runtime
+#   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
-.PHONY: build demo test test-asan test-tsan test-models bench lint
+.PHONY: build demo test test-asan test-tsan test-models bench gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -64,6 +65,13 @@ demo: build
 bench: build $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
 	$(PEERS)/python -m benchmarks.compare $(BENCH_FLAGS) $(MODELS)/minilm $(MODELS)/resnet50
 
+gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
+	$(ENV)/cmake --preset release --log-level=WARNING
+	@grep -q gpu_programs build/release/build.ninja || \
+	  { echo "The bundle needs nvcc and cuDNN; see docs/cuda.md."; exit 1; }
+	$(ENV)/cmake --build --preset release --target gpu_programs
+	scripts/pack_gpu_bundle.sh
+
 lint: build/venv.stamp
 	git ls-files -z '*.h' '*.cc' '*.inc' '*.cu' '*.cuh' | xargs -0 clang-format --dry-run --Werror
 	$(VENV)/python scripts/check_includes.py
@@ -101,6 +109,9 @@ $(DATA)/random.stamp: $(wildcard onnxruntime_test/stress/*.py) build/env.stamp
 	rm -rf $(DATA)/random
 	$(ENV)/python -m onnxruntime_test.stress.random_graphs $(DATA)/random --seed 0 --count 300
 	touch $@
+
+$(DATA)/random.tar.gz: $(DATA)/random.stamp
+	tar -czf $@ -C $(DATA) random
 
 $(DATA)/light.stamp: $(SCRIPTS)/light_zoo.py $(CASES) build/env.stamp
 	$(ENV)/python -m onnxruntime_test.models.light_zoo $(DATA)/light

@@ -58,3 +58,7 @@ target_link_libraries(trained_models_test PRIVATE
   tenon_test_cases tenon_allocation_counter tenon_test_support)
 target_precompile_headers(trained_models_test REUSE_FROM tenon_test_support)
 target_compile_options(trained_models_test PRIVATE $<$<CONFIG:Release>:-O1>)
+
+if(TARGET tenon_cuda)
+  include(gpu/Gpu.cmake)
+endif()

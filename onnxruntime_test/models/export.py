@@ -44,8 +44,7 @@ class Decoder(torch.nn.Module):
         return logits, *(tensor for layer in cache.layers for tensor in (layer.keys, layer.values))
 
 
-def export_resnet50() -> torch.onnx.ONNXProgram:
-    model = transformers.AutoModelForImageClassification.from_pretrained("microsoft/resnet-50")
+def export_classifier(model: torch.nn.Module) -> torch.onnx.ONNXProgram:
     return torch.onnx.export(
         Classifier(model).eval(),
         (torch.zeros(2, 3, 224, 224),),
@@ -57,34 +56,53 @@ def export_resnet50() -> torch.onnx.ONNXProgram:
     )
 
 
-def export_gpt2() -> torch.onnx.ONNXProgram:
-    model = transformers.AutoModelForCausalLM.from_pretrained("openai-community/gpt2")
-    layers, heads = model.config.n_layer, model.config.n_head
-    cache_names = [f"{layer}.{kind}" for layer in range(layers) for kind in ("key", "value")]
+def cache_names(model: torch.nn.Module) -> list[str]:
+    layers = range(model.config.num_hidden_layers)
+    return [f"{layer}.{kind}" for layer in layers for kind in ("key", "value")]
+
+
+def cache_shape(model: torch.nn.Module, batch: int, length: int) -> tuple[int, int, int, int]:
+    heads = model.config.num_attention_heads
+    cached_heads = getattr(model.config, "num_key_value_heads", heads)
+    return batch, cached_heads, length, model.config.hidden_size // heads
+
+
+def export_decoder(model: torch.nn.Module) -> torch.onnx.ONNXProgram:
+    names = cache_names(model)
     # The exporter bakes in any example size that is 1 or equals another.
     batch, new, old = 2, 3, 5
     example = (
         torch.zeros(batch, new, dtype=torch.int64),
         torch.ones(batch, old + new, dtype=torch.int64),
         torch.arange(old, old + new).repeat(batch, 1),
-        [torch.zeros(batch, heads, old, model.config.n_embd // heads) for _ in cache_names],
+        [torch.zeros(cache_shape(model, batch, old)) for _ in names],
     )
     tokens = {0: "batch", 1: "sequence"}
     return torch.onnx.export(
         Decoder(model).eval(),
         example,
         input_names=["input_ids", "attention_mask", "position_ids"]
-        + [f"past_key_values.{name}" for name in cache_names],
-        output_names=["logits"] + [f"present.{name}" for name in cache_names],
+        + [f"past_key_values.{name}" for name in names],
+        output_names=["logits"] + [f"present.{name}" for name in names],
         dynamic_shapes=(
             tokens,
             {0: "batch", 1: "total_sequence"},
             tokens,
-            [{0: "batch", 2: "past_sequence"} for _ in cache_names],
+            [{0: "batch", 2: "past_sequence"} for _ in names],
         ),
         opset_version=OPSET,
         verbose=False,
     )
+
+
+def export_resnet50() -> torch.onnx.ONNXProgram:
+    name = "microsoft/resnet-50"
+    return export_classifier(transformers.AutoModelForImageClassification.from_pretrained(name))
+
+
+def export_gpt2() -> torch.onnx.ONNXProgram:
+    name = "openai-community/gpt2"
+    return export_decoder(transformers.AutoModelForCausalLM.from_pretrained(name))
 
 
 EXPORTERS = {"resnet50": export_resnet50, "gpt2": export_gpt2}

@@ -1,4 +1,5 @@
-// Each family's table of CUDA kernels, defined in the file of that name.
+// Each family's table of CUDA kernels, defined in the file of that name. Those that call
+// cuBLASLt and cuDNN are in libraries.h.
 #pragma once
 
 #include <span>
@@ -16,12 +17,8 @@ std::span<const KernelRow> GenerateKernels();
 std::span<const KernelRow> IndexingKernels();
 std::span<const KernelRow> LayoutKernels();
 std::span<const KernelRow> NormalizationKernels();
+std::span<const KernelRow> PoolKernels();
 std::span<const KernelRow> ReduceKernels();
 std::span<const KernelRow> ReshapeKernels();
-
-// On cuBLASLt and cuDNN.
-std::span<const KernelRow> ConvKernels();
-std::span<const KernelRow> MatmulKernels();
-std::span<const KernelRow> PoolKernels();
 
 }  // namespace tenon::cuda

@@ -238,6 +238,37 @@ void CheckNormalization(Device device) {
       kRounding);
 }
 
+void CheckPool(Device device) {
+  const Attributes dilated = {{"kernel_shape", List{3, 2}},
+                              {"pads", List{2, 0, 1, 1}},
+                              {"strides", List{2, 3}},
+                              {"dilations", List{2, 1}},
+                              {"ceil_mode", int64_t{1}}};
+  const std::pair<Dims, Attributes> windows[] = {
+      {{2, 5, 13, 17}, {{"kernel_shape", List{3, 3}}, {"pads", List{1, 1, 1, 1}}}},
+      {{2, 3, 12, 10}, dilated},
+      {{3, 2, 301}, {{"kernel_shape", List{4}}, {"strides", List{3}}, {"ceil_mode", int64_t{1}}}},
+      {{1, 2, 4, 5, 6}, {{"kernel_shape", List{2, 3, 2}}, {"auto_pad", std::string("SAME_LOWER")}}},
+      // Every window holds only padding.
+      {{1, 2, 1}, {{"kernel_shape", List{2}}, {"pads", List{1, 1}}, {"dilations", List{2}}}}};
+  for (const DataType type : kFloats) {
+    for (auto [shape, attributes] : windows) {
+      Compare(device, {"MaxPool", {Random(type, shape)}, attributes});
+      for (const int64_t flag : {0, 1}) {
+        attributes["storage_order"] = attributes["count_include_pad"] = flag;
+        Compare(device, {"MaxPool", {Random(type, shape)}, attributes, 2});
+        Compare(device, {"AveragePool", {Random(type, shape)}, attributes}, kRounding);
+      }
+    }
+    const OrtValue awkward = MakeTensor(type, {1, 1, 6}, {1, kNaN, 2, -kInf, -kInf, kInf});
+    Compare(device, {"MaxPool", {awkward}, {{"kernel_shape", List{2}}}, 2});
+    for (const Dims& shape : {Dims{2, 9, 7, 7}, Dims{1, 3, 1001}, Dims{4, 3}, Dims{2, 3, 0}}) {
+      Compare(device, {"GlobalMaxPool", {Random(type, shape)}});
+      Compare(device, {"GlobalAveragePool", {Random(type, shape)}}, kLongSum);
+    }
+  }
+}
+
 void CheckReduce(Device device) {
   for (const DataType type : kNumbers) {
     const OrtValue x = Random(type, {9, 5, 7}, 0.5, IsFloatingPoint(type) ? 1.5 : 9);
@@ -413,12 +444,19 @@ void CheckRefusals(Device device) {
 
 std::span<const KernelCases> AllKernelCases() {
   static constexpr KernelCases kCases[] = {
-      {"Activation", CheckActivation}, {"Arithmetic", CheckArithmetic},
-      {"BadIndices", CheckBadIndices}, {"Cast", CheckCast},
-      {"Generate", CheckGenerate},     {"Indexing", CheckIndexing},
-      {"Layout", CheckLayout},         {"Normalization", CheckNormalization},
-      {"Reduce", CheckReduce},         {"Refusals", CheckRefusals},
-      {"Reshape", CheckReshape},       {"Softmax", CheckSoftmax},
+      {"Activation", CheckActivation},
+      {"Arithmetic", CheckArithmetic},
+      {"BadIndices", CheckBadIndices},
+      {"Cast", CheckCast},
+      {"Generate", CheckGenerate},
+      {"Indexing", CheckIndexing},
+      {"Layout", CheckLayout},
+      {"Normalization", CheckNormalization},
+      {"Pool", CheckPool},
+      {"Reduce", CheckReduce},
+      {"Refusals", CheckRefusals},
+      {"Reshape", CheckReshape},
+      {"Softmax", CheckSoftmax},
   };
   return kCases;
 }

@@ -1,9 +1,10 @@
 # Our own CUDA kernels, built by the host compiler against the headers in this folder.
 
-set(stems activation arithmetic cast copy generate indexing layout normalization reduce)
+set(stems activation arithmetic cast copy generate indexing layout normalization pool reduce)
 list(TRANSFORM stems PREPEND ${PROJECT_SOURCE_DIR}/core/providers/cuda/)
 list(TRANSFORM stems APPEND .cc OUTPUT_VARIABLE host_sources)
 list(TRANSFORM stems APPEND .cu OUTPUT_VARIABLE device_sources)
+list(APPEND device_sources ${PROJECT_SOURCE_DIR}/core/providers/cuda/epilogue.cu)
 set_source_files_properties(${device_sources} PROPERTIES LANGUAGE CXX)
 
 add_library(tenon_cuda_shim STATIC cuda_runtime.cc provider.cc ${device_sources} ${host_sources}

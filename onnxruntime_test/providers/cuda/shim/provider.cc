@@ -72,10 +72,11 @@ class ShimProvider final : public DeviceProvider {
 
  private:
   CUstream_st schedule_;
-  KernelTable kernels_ = {
-      cuda::ActivationKernels(),    cuda::ArithmeticKernels(), cuda::CastKernels(),
-      cuda::GenerateKernels(),      cuda::IndexingKernels(),   cuda::LayoutKernels(),
-      cuda::NormalizationKernels(), cuda::ReduceKernels(),     cuda::ReshapeKernels()};
+  KernelTable kernels_ = {cuda::ActivationKernels(),    cuda::ArithmeticKernels(),
+                          cuda::CastKernels(),          cuda::GenerateKernels(),
+                          cuda::IndexingKernels(),      cuda::LayoutKernels(),
+                          cuda::NormalizationKernels(), cuda::PoolKernels(),
+                          cuda::ReduceKernels(),        cuda::ReshapeKernels()};
 };
 
 }  // namespace
