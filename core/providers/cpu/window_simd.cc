@@ -31,28 +31,44 @@ HWY_INLINE hn::Mask<DI> Between(VI positions, int64_t begin, int64_t end) {
   return hn::AndNot(hn::Lt(positions, Broadcast(begin)), hn::Lt(positions, Broadcast(end)));
 }
 
-// What one tap reads for a vector of outputs, in any plane.
+// One tap of a vector of windows.
 struct Tap {
-  // Lanes that are not `inside` hold rubbish.
-  HWY_INLINE V Load(const float* plane) const {
-    if (step == 0) return hn::GatherIndex(d, plane, offsets);
-    const V values = LoadRun(plane + first);
-    return second == first ? values : hn::IfThenElse(in_first, values, LoadRun(plane + second));
-  }
+  int64_t number;      // Within the window, row-major.
+  int64_t shift;       // From the window's corner, as an offset in a plane.
+  hn::Mask<D> inside;  // The lanes in which it falls on the input. The others load rubbish.
+};
 
-  HWY_INLINE V LoadRun(const float* from) const {
-    if (step == 1) return hn::LoadU(d, from);
+// The ways to load a tap from a plane, fastest first. Their offsets are those of the corners.
+
+template <int kStride>
+struct LoadRun {
+  HWY_INLINE V operator()(const float* plane, const Tap& tap) const {
+    const float* const from = plane + (offset + tap.shift);
+    if constexpr (kStride == 1) return hn::LoadU(d, from);
     return hn::ConcatEven(d, hn::LoadU(d, from + kLanes), hn::LoadU(d, from));
   }
 
-  hn::Mask<D> inside;
-  VI offsets;
-  // Unless `step` is 0, lane i is at first + i * step or, after a change of row, second + i * step.
+  int64_t offset;
+};
+
+template <int kStride>
+struct LoadTwoRuns {
+  HWY_INLINE V operator()(const float* plane, const Tap& tap) const {
+    return hn::IfThenElse(in_first, first(plane, tap), second(plane, tap));
+  }
+
   hn::Mask<D> in_first;
-  int64_t first;
-  int64_t second;
-  int64_t step;
-  int64_t number;  // Within the window, row-major.
+  LoadRun<kStride> first;
+  LoadRun<kStride> second;
+};
+
+struct LoadScattered {
+  HWY_INLINE V operator()(const float* plane, const Tap& tap) const {
+    const VI shifted = hn::Add(offsets, Broadcast(tap.shift));
+    return hn::GatherIndex(d, plane, hn::IfThenElseZero(hn::RebindMask(di, tap.inside), shifted));
+  }
+
+  VI offsets;
 };
 
 // The windows of consecutive outputs, one in each lane.
@@ -91,14 +107,28 @@ class WindowVector {
         stride <= 2 && hn::AllFalse(di, hn::AndNot(regular, hn::FirstN(di, count))) ? stride : 0;
   }
 
-  // Calls `body(tap)` for each tap, in order. It may load from these planes of `input`.
+  // Calls `body(load)` with the fastest way to load from these planes of `input`.
   template <typename Body>
-  HWY_INLINE void ForEachTap(std::span<const float> input, IndexRange planes, Body&& body) const {
+  HWY_INLINE void WithLoad(std::span<const float> input, IndexRange planes, Body&& body) const {
+    // A run also touches the lanes on padding, which must not lie outside the tensor.
+    int64_t last_shift = 0;
+    for (const WindowAxis& axis : window_.axes) {
+      last_shift = last_shift * axis.input + (axis.kernel - 1) * axis.dilation;
+    }
+    const int64_t begin = planes.begin * window_.input_size() + std::min(first_, second_);
+    const int64_t end = (planes.end - 1) * window_.input_size() + std::max(first_, second_) +
+                        last_shift + step_ * kLanes;
+    const auto in_first = hn::RebindMask(d, in_first_);
+    if (step_ == 0 || begin < 0 || end > std::ssize(input)) return body(LoadScattered{offsets_});
+    if (first_ == second_) return step_ == 1 ? body(LoadRun<1>{first_}) : body(LoadRun<2>{first_});
+    if (step_ == 1) return body(LoadTwoRuns<1>{in_first, {first_}, {second_}});
+    return body(LoadTwoRuns<2>{in_first, {first_}, {second_}});
+  }
+
+  // Calls `body(tap)` for each tap, in order.
+  template <typename Body>
+  HWY_INLINE void ForEachTap(Body&& body) const {
     const auto [depth, height, width] = window_.axes;
-    // A plain load also touches the lanes on padding, which must not lie outside the tensor.
-    const int64_t least_shift = -planes.begin * window_.input_size() - std::min(first_, second_);
-    const int64_t most_shift = std::ssize(input) - (planes.end - 1) * window_.input_size() -
-                               step_ * kLanes - std::max(first_, second_);
     int64_t number = 0;
     for (int64_t z = 0; z < depth.kernel * depth.dilation; z += depth.dilation) {
       const auto in_slice = Between(corners_[0], -z, depth.input - z);
@@ -106,14 +136,7 @@ class WindowVector {
         const auto in_row = hn::And(in_slice, Between(corners_[1], -y, height.input - y));
         for (int64_t x = 0; x < width.kernel * width.dilation; x += width.dilation) {
           const auto inside = hn::And(in_row, Between(corners_[2], -x, width.input - x));
-          const int64_t shift = (z * height.input + y) * width.input + x;
-          body(Tap{.inside = hn::RebindMask(d, inside),
-                   .offsets = hn::IfThenElseZero(inside, hn::Add(offsets_, Broadcast(shift))),
-                   .in_first = hn::RebindMask(d, in_first_),
-                   .first = first_ + shift,
-                   .second = second_ + shift,
-                   .step = shift >= least_shift && shift <= most_shift ? step_ : 0,
-                   .number = number++});
+          body(Tap{number++, (z * height.input + y) * width.input + x, hn::RebindMask(d, inside)});
         }
       }
     }
@@ -138,15 +161,18 @@ class WindowVector {
  private:
   VI corners_[kMaxWindowRank];  // Where each window's first tap falls, along each axis.
   VI offsets_;                  // The same, as an offset in a plane.
-  hn::Mask<DI> in_first_;       // These are as in Tap, for the first one.
+  // Unless step_ is 0, lane i's offset is first_ + i * step_ or, once the row has changed,
+  // second_ + i * step_.
+  hn::Mask<DI> in_first_;
   int64_t first_;
   int64_t second_;
   int64_t step_;
   const Window& window_;
 };
 
-void PackPatches(const Window& window, std::span<const float> input, int64_t first_plane,
-                 IndexRange rows, IndexRange columns, int64_t panel_width, float* panels) {
+HWY_FLATTEN void PackPatches(const Window& window, std::span<const float> input,
+                             int64_t first_plane, IndexRange rows, IndexRange columns,
+                             int64_t panel_width, float* panels) {
   const int64_t taps = window.taps();
   const int64_t plane_size = window.input_size();
   // Each tap has its own run of channels, since `rows` may start and end within a channel.
@@ -159,13 +185,15 @@ void PackPatches(const Window& window, std::span<const float> input, int64_t fir
   for (int64_t i = 0; i < columns.size(); i += kLanes) {
     const WindowVector windows(window, columns.begin + i, std::min(kLanes, columns.size() - i));
     float* const lanes = panels + i / panel_width * panel_width * rows.size() + i % panel_width;
-    windows.ForEachTap(input, planes, [=](const Tap& tap) HWY_ATTR {
-      const int64_t begin = channels.begin + (tap.number < end_taps.begin ? 1 : 0);
-      const int64_t end = channels.end + (tap.number < end_taps.end ? 1 : 0);
-      for (int64_t channel = begin; channel < end; ++channel) {
-        hn::Store(hn::IfThenElseZero(tap.inside, tap.Load(image + channel * plane_size)), d,
-                  lanes + (channel * taps + tap.number - rows.begin) * panel_width);
-      }
+    windows.WithLoad(input, planes, [&](auto load) HWY_ATTR {
+      windows.ForEachTap([=](const Tap& tap) HWY_ATTR {
+        const int64_t begin = channels.begin + (tap.number < end_taps.begin ? 1 : 0);
+        const int64_t end = channels.end + (tap.number < end_taps.end ? 1 : 0);
+        for (int64_t channel = begin; channel < end; ++channel) {
+          hn::Store(hn::IfThenElseZero(tap.inside, load(image + channel * plane_size, tap)), d,
+                    lanes + (channel * taps + tap.number - rows.begin) * panel_width);
+        }
+      });
     });
   }
 }
@@ -179,10 +207,11 @@ template <typename Start, typename Step, typename Divisor>
 HWY_INLINE void FoldWindows(const PlaneBlock& block, Start start, Step step, Divisor divisor) {
   const Window& window = block.window;
   const int64_t output_size = window.output_size();
+  const int64_t plane_size = window.input_size();
+  // A short block does some planes twice, rather than need loops of its own.
   const float* planes[kBlockPlanes];
   for (int64_t p = 0; p < kBlockPlanes; ++p) {
-    const int64_t plane = std::min(block.planes.begin + p, block.planes.end - 1);
-    planes[p] = block.input.data() + plane * window.input_size();
+    planes[p] = &block.input[std::min(block.planes.begin + p, block.planes.end - 1) * plane_size];
   }
   for (int64_t i = block.outputs.begin; i < block.outputs.end; i += kLanes) {
     const int64_t count = std::min(kLanes, block.outputs.end - i);
@@ -190,11 +219,13 @@ HWY_INLINE void FoldWindows(const PlaneBlock& block, Start start, Step step, Div
     V states[kBlockPlanes];
     HWY_UNROLL(8)
     for (int64_t p = 0; p < kBlockPlanes; ++p) states[p] = start(p);
-    windows.ForEachTap(block.input, block.planes, [&](const Tap& tap) HWY_ATTR {
-      HWY_UNROLL(8)
-      for (int64_t p = 0; p < kBlockPlanes; ++p) {
-        states[p] = step(p, tap, states[p], tap.Load(planes[p]));
-      }
+    windows.WithLoad(block.input, block.planes, [&](auto load) HWY_ATTR {
+      windows.ForEachTap([&](const Tap& tap) HWY_ATTR {
+        HWY_UNROLL(8)
+        for (int64_t p = 0; p < kBlockPlanes; ++p) {
+          states[p] = step(p, tap, states[p], load(planes[p], tap));
+        }
+      });
     });
     const V by = divisor(windows);
     HWY_UNROLL(8)
@@ -212,7 +243,8 @@ HWY_INLINE void FoldWindows(const PlaneBlock& block, Start start, Step step, Div
 
 HWY_INLINE V One(const WindowVector& /*windows*/) { return hn::Set(d, 1); }
 
-void Depthwise(const PlaneBlock& block, int64_t channels, const float* filters, const float* bias) {
+HWY_FLATTEN void Depthwise(const PlaneBlock& block, int64_t channels, const float* filters,
+                           const float* bias) {
   const float* filter_of[kBlockPlanes];
   float bias_of[kBlockPlanes];
   for (int64_t p = 0; p < kBlockPlanes; ++p) {
@@ -234,7 +266,7 @@ HWY_INLINE hn::Mask<D> Beats(V values, V best) {
   return hn::Or(hn::Gt(values, best), hn::IsNaN(values));
 }
 
-void MaxPool(const PlaneBlock& block) {
+HWY_FLATTEN void MaxPool(const PlaneBlock& block) {
   FoldWindows(
       block, [](int64_t /*p*/) HWY_ATTR { return hn::Set(d, -kInfinity); },
       [](int64_t /*p*/, const Tap& tap, V best, V values) HWY_ATTR {
@@ -243,7 +275,7 @@ void MaxPool(const PlaneBlock& block) {
       One);
 }
 
-void AveragePool(const PlaneBlock& block, bool count_include_pad) {
+HWY_FLATTEN void AveragePool(const PlaneBlock& block, bool count_include_pad) {
   FoldWindows(
       block, [](int64_t /*p*/) HWY_ATTR { return hn::Zero(d); },
       [](int64_t /*p*/, const Tap& tap, V sum, V values)
