@@ -18,7 +18,8 @@ tenon_library(ops core/ops PUBLIC tenon_graph)
 tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
 tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
 tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
-tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer PRIVATE ${CMAKE_DL_LIBS})
+tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
+  PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/Cuda.cmake)
 
 if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)

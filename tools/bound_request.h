@@ -6,12 +6,11 @@ namespace tenon {
 
 // Runs a request once, and returns a binding that repeats it into that run's output tensors: the
 // way of running that makes no heap allocation.
-inline IoBinding RunAndBind(const InferenceSession& session, const NamedValues& feeds,
-                            const RunOptions& options = {}) {
+inline IoBinding RunAndBind(const InferenceSession& session, const NamedValues& feeds) {
   IoBinding binding(session);
   for (const auto& [name, value] : feeds) binding.BindInput(name, value);
   for (const ValueInfo& output : session.outputs()) binding.BindOutput(output.name);
-  session.Run(binding, options);
+  session.Run(binding);
   for (const ValueInfo& output : session.outputs()) {
     if (output.type.is_tensor()) binding.BindOutput(output.name, binding.output(output.name));
   }

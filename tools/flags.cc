@@ -286,7 +286,8 @@ std::optional<PerfFlags> ParsePerfFlags(int argc, const char* const* argv) {
   line.Switch('s', flags.statistics, "Print percentiles, as always without result_file");
   line.Switch('n', flags.only_create_session, "Stop after creating the session");
   line.Switch('l', flags.load_from_memory, "Load the model from memory");
-  line.Value('p', flags.profile_prefix, "Write a Chrome trace to PREFIX_DATE_TIME.json");
+  line.Value('p', flags.session.profile_file_prefix,
+             "Write a Chrome trace to PREFIX_DATE_TIME.json");
   line.Value('u', flags.session.optimized_model_filepath, "Save the optimised model here");
   AddInputFlags(line, flags.inputs);
   AddThreadFlags(line, flags.session);

@@ -34,7 +34,6 @@ struct PerfFlags {
   bool statistics = false;
   bool only_create_session = false;
   bool load_from_memory = false;
-  std::string profile_prefix;  // Empty for no profile.
   InputOptions inputs;
   SessionOptions session;
 };

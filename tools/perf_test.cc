@@ -23,14 +23,13 @@
 #include "tools/bound_request.h"
 #include "tools/flags.h"
 #include "tools/perf_inputs.h"
-#include "tools/profile.h"
 #include "tools/program.h"
 #include "tools/test_case.h"
 
 namespace tenon {
 namespace {
 
-using Clock = Profile::Clock;
+using Clock = std::chrono::steady_clock;
 
 struct Measurement {
   double first_seconds = 0;
@@ -52,79 +51,49 @@ std::vector<char> ReadFile(const std::filesystem::path& path) {
   return bytes;
 }
 
-class Benchmark {
- public:
-  explicit Benchmark(const PerfFlags& flags) : flags_(flags) {
-    if (!flags.profile_prefix.empty()) profile_.emplace(flags.profile_prefix);
+InferenceSession CreateSession(const PerfFlags& flags) {
+  if (!flags.load_from_memory) return InferenceSession(flags.model, flags.session);
+  const std::vector<char> bytes = ReadFile(flags.model);
+  return InferenceSession(std::as_bytes(std::span(bytes)), flags.session);
+}
+
+Measurement Measure(const PerfFlags& flags, const InferenceSession& session,
+                    const std::vector<NamedValues>& requests) {
+  // Each thread gets its own output tensors for each request, from a run that is not counted.
+  Measurement result;
+  std::vector<std::vector<IoBinding>> bindings(flags.concurrent_runs);
+  const Clock::time_point first_start = Clock::now();
+  bindings[0].push_back(RunAndBind(session, requests[0]));
+  result.first_seconds = SecondsSince(first_start);
+  for (std::vector<IoBinding>& own : bindings) {
+    while (own.size() < requests.size()) own.push_back(RunAndBind(session, requests[own.size()]));
   }
 
-  InferenceSession CreateSession() {
-    std::vector<char> bytes;
-    Clock::time_point start = Clock::now();
-    if (flags_.load_from_memory) {
-      bytes = ReadFile(flags_.model);
-      if (profile_) profile_->Record("model_loading_array", std::exchange(start, Clock::now()));
+  // Pages that are never touched cost nothing, and the loop then seldom allocates.
+  result.latencies.reserve(size_t{1} << 20);
+  std::mutex mutex;
+  std::atomic<int64_t> next = 0;
+  const std::clock_t cpu_start = std::clock();
+  const Clock::time_point start = Clock::now();
+  const auto wanted = [&](int64_t run) {
+    return flags.count_runs ? run < flags.runs : run == 0 || SecondsSince(start) < flags.seconds;
+  };
+  ForEachIndex(bindings.size(), flags.concurrent_runs, [&](size_t thread) {
+    for (int64_t run = next++; wanted(run); run = next++) {
+      IoBinding& binding = bindings[thread][run % requests.size()];
+      const Clock::time_point run_start = Clock::now();
+      session.Run(binding);
+      const double seconds = SecondsSince(run_start);
+      const std::scoped_lock lock(mutex);
+      result.latencies.push_back(seconds);
     }
-    InferenceSession session =
-        flags_.load_from_memory ? InferenceSession(std::as_bytes(std::span(bytes)), flags_.session)
-                                : InferenceSession(flags_.model, flags_.session);
-    if (profile_) profile_->Record("session_initialization", start);
-    return session;
-  }
-
-  Measurement Measure(const InferenceSession& session, const std::vector<NamedValues>& requests) {
-    // Each thread gets its own output tensors for each request, from a run that is not counted.
-    Measurement result;
-    std::vector<std::vector<IoBinding>> bindings(flags_.concurrent_runs);
-    result.first_seconds = TimeRun([&](const RunOptions& options) {
-      bindings[0].push_back(RunAndBind(session, requests[0], options));
-    });
-    for (std::vector<IoBinding>& own : bindings) {
-      while (own.size() < requests.size()) own.push_back(RunAndBind(session, requests[own.size()]));
-    }
-
-    // Pages that are never touched cost nothing, and the loop then seldom allocates.
-    result.latencies.reserve(size_t{1} << 20);
-    std::mutex mutex;
-    std::atomic<int64_t> next = 0;
-    const std::clock_t cpu_start = std::clock();
-    const Clock::time_point start = Clock::now();
-    const auto wanted = [&](int64_t run) {
-      return flags_.count_runs ? run < flags_.runs
-                               : run == 0 || SecondsSince(start) < flags_.seconds;
-    };
-    ForEachIndex(bindings.size(), flags_.concurrent_runs, [&](size_t thread) {
-      for (int64_t run = next++; wanted(run); run = next++) {
-        IoBinding& binding = bindings[thread][run % requests.size()];
-        const double seconds =
-            TimeRun([&](const RunOptions& options) { session.Run(binding, options); });
-        const std::scoped_lock lock(mutex);
-        result.latencies.push_back(seconds);
-      }
-    });
-    result.wall_seconds = SecondsSince(start);
-    const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
-    result.cpu_percent = 100 * cpu_seconds / result.wall_seconds / AvailableProcessors();
-    result.peak_bytes = ProcessMemory("VmHWM");
-    return result;
-  }
-
-  void FinishProfile() {
-    if (!profile_) return;
-    profile_->Flush();
-    std::cerr << "The profile is in " << profile_->path().string() << '\n';
-  }
-
- private:
-  double TimeRun(absl::FunctionRef<void(const RunOptions&)> run) {
-    const Clock::time_point start = Clock::now();
-    profile_ ? profile_->RecordRun(run) : run({});
-    return SecondsSince(start);
-  }
-
-  const PerfFlags& flags_;
-  std::optional<Profile> profile_;
-};
+  });
+  result.wall_seconds = SecondsSince(start);
+  const double cpu_seconds = static_cast<double>(std::clock() - cpu_start) / CLOCKS_PER_SEC;
+  result.cpu_percent = 100 * cpu_seconds / result.wall_seconds / AvailableProcessors();
+  result.peak_bytes = ProcessMemory("VmHWM");
+  return result;
+}
 
 void PrintSummary(const Measurement& result) {
   const double total = std::reduce(result.latencies.begin(), result.latencies.end());
@@ -176,17 +145,16 @@ int Run(const PerfFlags& flags) {
     check_file();
   }
 
-  Benchmark benchmark(flags);
   const Clock::time_point start = Clock::now();
-  const InferenceSession session = benchmark.CreateSession();
+  const InferenceSession session = CreateSession(flags);
   std::cout << "Session creation time cost: " << SecondsSince(start) << " s\n";
   if (flags.only_create_session) {
-    benchmark.FinishProfile();
+    FinishProfile(session);
     return 0;
   }
 
   const Measurement result =
-      benchmark.Measure(session, MakeRequests(session, flags.model, flags.inputs));
+      Measure(flags, session, MakeRequests(session, flags.model, flags.inputs));
   PrintSummary(result);
   if (file.is_open()) {
     PrintRows(FolderNameOf(flags.model), result, file);
@@ -198,7 +166,7 @@ int Run(const PerfFlags& flags) {
               << "\nRuns:" << result.latencies.size() << '\n';
   }
   if (flags.statistics || !file.is_open()) PrintPercentiles(result.latencies, std::cout);
-  benchmark.FinishProfile();
+  FinishProfile(session);
   return 0;
 }
 

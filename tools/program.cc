@@ -22,6 +22,11 @@ int RunProgram(absl::FunctionRef<int()> body) {
   }
 }
 
+void FinishProfile(const InferenceSession& session) {
+  const std::filesystem::path path = session.EndProfiling();
+  if (!path.empty()) std::cerr << "The profile is in " << path.string() << '\n';
+}
+
 void ForEachIndex(size_t count, int threads, absl::FunctionRef<void(size_t)> body) {
   std::atomic<size_t> next = 0;
   const auto work = [&] {

@@ -5,6 +5,7 @@
 #include <string_view>
 
 #include "absl/functional/function_ref.h"
+#include "tenon/session.h"
 
 namespace tenon {
 
@@ -13,6 +14,9 @@ inline constexpr int kExitFailure = 255;
 
 // Returns what `body` returns. If it throws, prints the message and returns kExitFailure.
 int RunProgram(absl::FunctionRef<int()> body);
+
+// Ends the session's profile, if it has one, and says on stderr where it is.
+void FinishProfile(const InferenceSession& session);
 
 // Calls `body` with each index below `count`, in order of index, from up to `threads` threads.
 // After an exception no further call starts, and the first exception is thrown again.

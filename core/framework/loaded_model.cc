@@ -121,8 +121,9 @@ class Loader {
         TENON_ASSIGN_OR_RETURN(loaded.kernel, std::move(kernel));
         return absl::OkStatus();
       }
+      loaded.fallback_reason = kernel.status().message();
       Log(Severity::kInfo, loaded.description, " falls back from ", device_->name(), " to ",
-          host_.name(), ": ", kernel.status().message());
+          host_.name(), ": ", loaded.fallback_reason);
     }
     TENON_ASSIGN_OR_RETURN(loaded.kernel, host_.MakeKernel(info));
     const bool takes_values = dynamic_cast<const ValueKernel*>(loaded.kernel.get()) != nullptr;

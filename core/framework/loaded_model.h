@@ -43,6 +43,7 @@ struct LoadedNode {
   std::string description;
   NodeKind kind = NodeKind::kTensors;
   bool on_device = false;
+  std::string fallback_reason;  // Why the session's device, if it has one, declined the node.
   std::vector<ValueId> inputs;  // The node's own, then each subgraph's captures.
   std::vector<Use> uses;        // One for each input.
   std::vector<ValueId> outputs;

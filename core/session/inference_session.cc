@@ -23,17 +23,32 @@ template <typename Source>
 std::shared_ptr<Session> Open(const Source& source, std::string_view name,
                               const SessionOptions& options) {
   return Guarded([&] {
-    auto session = Session::Create(ValueOrThrow(ReadModel(source)), options);
+    const auto start = Profiler::Clock::now();
+    Model model = ValueOrThrow(ReadModel(source));
+    const auto read = Profiler::Clock::now();
+    auto session = Session::Create(std::move(model), options);
     ThrowIfError(name.empty() ? session.status() : At(name, session.status()));
+    if (!options.profile_file_prefix.empty()) {
+      auto profiler = ValueOrThrow(Profiler::Create(options.profile_file_prefix, start));
+      profiler->Record(name.empty() ? "model_loading_array" : "model_loading_uri", start, read);
+      profiler->Record("session_initialization", read, Profiler::Clock::now());
+      (*session)->set_profiler(std::move(profiler));
+    }
     return *std::move(session);
   });
 }
 
 void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
-  RunControl control;
-  if (options.cancel) control.cancel = std::cref(options.cancel);  // A copy might allocate.
-  if (options.on_step) control.on_step = StepReporter(session.runtime(), options.on_step);
-  ThrowIfError(Guarded([&] { return session.Run(request, control); }));
+  const auto run = [&](const RunOptions& chosen) {
+    RunControl control;
+    if (chosen.cancel) control.cancel = std::cref(chosen.cancel);  // A copy might allocate.
+    if (chosen.on_step) control.on_step = StepReporter(session.runtime(), chosen.on_step);
+    return session.Run(request, control);
+  };
+  Profiler* const profiler = session.profiler();
+  const bool profiled = profiler != nullptr && profiler->recording();
+  ThrowIfError(
+      Guarded([&] { return profiled ? profiler->RecordRun(options, run) : run(options); }));
 }
 
 }  // namespace
@@ -80,6 +95,11 @@ std::vector<OrtValue> InferenceSession::Run(const NamedValues& feeds,
 
 MemoryPlan InferenceSession::Plan(const NamedShapes& feeds) const {
   return ValueOrThrow(Guarded([&] { return session_->Plan(feeds); }));
+}
+
+std::filesystem::path InferenceSession::EndProfiling() const {
+  Profiler* const profiler = session_->profiler();
+  return profiler == nullptr ? std::filesystem::path() : ValueOrThrow(profiler->End());
 }
 
 struct IoBinding::Impl {

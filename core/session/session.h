@@ -1,10 +1,12 @@
 #pragma once
 
 #include <memory>
+#include <utility>
 
 #include "core/framework/loaded_model.h"
 #include "core/session/frame_pool.h"
 #include "core/session/model_interface.h"
+#include "core/session/profiler.h"
 #include "core/session/request.h"
 #include "core/session/settings.h"
 #include "tenon/session.h"
@@ -21,6 +23,10 @@ class Session {
 
   const ModelInterface& interface() const { return interface_; }
   const Runtime& runtime() const { return runtime_; }
+
+  // Null without profiling. It is set before the session is shared.
+  Profiler* profiler() const { return profiler_.get(); }
+  void set_profiler(std::unique_ptr<Profiler> profiler) { profiler_ = std::move(profiler); }
 
   // The session must outlive it.
   Request NewRequest() const { return {interface_, runtime_}; }
@@ -43,6 +49,7 @@ class Session {
   const Runtime runtime_;
   FramePool frames_;
   const SequentialExecutionPlan* usual_plan_ = nullptr;
+  std::unique_ptr<Profiler> profiler_;
 };
 
 }  // namespace tenon

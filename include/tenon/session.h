@@ -12,6 +12,7 @@
 #include <string_view>
 #include <vector>
 
+#include "tenon/custom_op.h"
 #include "tenon/data_type.h"
 #include "tenon/error.h"
 #include "tenon/model_info.h"
@@ -35,6 +36,9 @@ struct ProviderOptions {
   std::map<std::string, std::string> options;
 };
 
+// The most events in one profile. Later ones are dropped, with a warning.
+inline constexpr size_t kMaxProfileEvents = 1'000'000;
+
 struct SessionOptions {
   // In order of preference. The CPU comes last, listed or not, and takes what the others lack.
   std::vector<ProviderOptions> providers;
@@ -53,6 +57,13 @@ struct SessionOptions {
 
   // Where to save the graph after optimisation, if anywhere.
   std::filesystem::path optimized_model_filepath;
+
+  // If not empty, the load, each request and each of its steps are recorded in the Chrome trace
+  // PREFIX_YYYY-MM-DD_HH-MM-SS.json, until EndProfiling. Steps then run one at a time.
+  std::filesystem::path profile_file_prefix;
+
+  // Operators that the caller supplies.
+  std::vector<CustomOpDefinition> custom_ops;
 
   // Rarer settings, under ONNX Runtime's keys. A key that Tenon does not know logs a warning.
   //   session.set_denormal_as_zero        "1" flushes denormals while a request runs.
@@ -136,6 +147,10 @@ class InferenceSession {
   // The memory that a request for all outputs takes with feeds of these shapes. Runs nothing and
   // allocates no arena.
   MemoryPlan Plan(const NamedShapes& feeds) const;
+
+  // Turns profiling off, completes the trace and returns its path, which is empty if profiling was
+  // off. The end of the session completes the trace too.
+  std::filesystem::path EndProfiling() const;
 
  private:
   friend class IoBinding;

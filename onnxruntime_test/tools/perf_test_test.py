@@ -125,13 +125,13 @@ def test_profile(perf_test, model, tmp_path):
 @pytest.mark.parametrize(
     ("flags", "sizes"),
     [
-        ([], [2, 2, 5, 2]),
+        ([], [2, 5, 2, 5, 2]),
         (["-f", "batch:5"], [5] * 4),
-        (["--data_shape", "features:[5,8][2,8]"], [5, 5, 2, 5]),
+        (["--data_shape", "features:[5,8][2,8]"], [5, 2, 5, 2, 5]),
         (["-I"], [1] * 4),
         (["-I", "-f", "batch:6", "-f", "absent:2"], [6] * 4),
         (["-I", "-F", "DATA_BATCH:7"], [7] * 4),
-        (["-I", "-data_shape=features:[3, 8] [4, 8]"], [3, 3, 4, 3]),
+        (["-I", "-data_shape=features:[3, 8] [4, 8]"], [3, 4, 3, 4, 3]),
     ],
 )
 def test_choice_of_inputs(perf_test, model, tmp_path, flags, sizes):
