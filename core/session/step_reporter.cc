@@ -1,6 +1,6 @@
 #include "core/session/step_reporter.h"
 
-#include "core/providers/cpu/cpu_provider.h"
+#include "core/session/step_summary.h"
 
 namespace tenon {
 namespace {
@@ -26,12 +26,10 @@ void StepReporter::operator()(const ExecutionFrame& frame, StepIndex index,
   const Step& step = plan.steps[index];
   Describe(frame, plan.inputs(step), inputs_);
   Describe(frame, plan.outputs(step), outputs_);
-  const bool named = step.node != nullptr && !step.node->name.empty();
-  const ValueIndex made = plan.outputs(step)[0];
   report_({.index = static_cast<size_t>(index),
-           .name = named || made == kNone ? step.node->name : plan.names.name(made),
-           .op_type = step.node != nullptr ? std::string_view(step.node->op_type) : "Copy",
-           .provider = step.on_device ? runtime_.device->name() : CpuProvider().name(),
+           .name = NameOf(step, plan),
+           .op_type = OpTypeOf(step),
+           .provider = ProviderOf(step, runtime_),
            .inputs = inputs_,
            .outputs = outputs_,
            .start = start,
