@@ -1,32 +1,32 @@
 #include "core/common/status.h"
 
+#include <algorithm>
+#include <array>
 #include <string>
 
-#include "tenon/error.h"
+#include "core/common/error_status.h"
 
 namespace tenon {
 namespace {
 
+struct CodePair {
+  absl::StatusCode inner;
+  ErrorCode outer;
+};
+constexpr std::array<CodePair, 8> kCodes = {{
+    {absl::StatusCode::kInvalidArgument, ErrorCode::kInvalidArgument},
+    {absl::StatusCode::kNotFound, ErrorCode::kNotFound},
+    {absl::StatusCode::kPermissionDenied, ErrorCode::kNotFound},
+    {absl::StatusCode::kDataLoss, ErrorCode::kInvalidModel},
+    {absl::StatusCode::kUnimplemented, ErrorCode::kNotImplemented},
+    {absl::StatusCode::kResourceExhausted, ErrorCode::kOutOfMemory},
+    {absl::StatusCode::kCancelled, ErrorCode::kCancelled},
+    {absl::StatusCode::kUnavailable, ErrorCode::kUnavailable},
+}};
+
 ErrorCode PublicCode(absl::StatusCode code) {
-  switch (code) {
-    case absl::StatusCode::kInvalidArgument:
-      return ErrorCode::kInvalidArgument;
-    case absl::StatusCode::kNotFound:
-    case absl::StatusCode::kPermissionDenied:
-      return ErrorCode::kNotFound;
-    case absl::StatusCode::kDataLoss:
-      return ErrorCode::kInvalidModel;
-    case absl::StatusCode::kUnimplemented:
-      return ErrorCode::kNotImplemented;
-    case absl::StatusCode::kResourceExhausted:
-      return ErrorCode::kOutOfMemory;
-    case absl::StatusCode::kCancelled:
-      return ErrorCode::kCancelled;
-    case absl::StatusCode::kUnavailable:
-      return ErrorCode::kUnavailable;
-    default:
-      return ErrorCode::kInternal;
-  }
+  const auto* const found = std::ranges::find(kCodes, code, &CodePair::inner);
+  return found == kCodes.end() ? ErrorCode::kInternal : found->outer;
 }
 
 }  // namespace
@@ -34,6 +34,11 @@ ErrorCode PublicCode(absl::StatusCode code) {
 absl::Status At(std::string_view place, const absl::Status& status) {
   if (status.ok()) return status;
   return {status.code(), absl::StrCat(place, ": ", status.message())};
+}
+
+absl::Status StatusOf(const Error& error) {
+  const auto* const found = std::ranges::find(kCodes, error.code(), &CodePair::outer);
+  return {found == kCodes.end() ? absl::StatusCode::kInternal : found->inner, error.what()};
 }
 
 void ThrowIfError(const absl::Status& status) {

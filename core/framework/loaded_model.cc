@@ -8,15 +8,19 @@
 #include "absl/strings/str_join.h"
 #include "core/common/log.h"
 #include "core/framework/bind_time.h"
-#include "core/ops/registry.h"
 
 namespace tenon {
 namespace {
 
 class Loader {
  public:
-  Loader(const Model& model, const Provider& host, const DeviceProvider* device)
-      : model_(model), host_(host), device_(device), loaded_{WeightStore(device)} {}
+  Loader(const Model& model, const OpSet& op_set, const Provider& host,
+         const DeviceProvider* device)
+      : model_(model),
+        op_set_(op_set),
+        host_(host),
+        device_(device),
+        loaded_{WeightStore(device)} {}
 
   absl::StatusOr<LoadedModel> Load() && {
     for (const Value& value : model_.values) {
@@ -24,7 +28,9 @@ class Loader {
       if (value.constant) loaded_.values.back().weight_shape = value.constant->shape();
     }
     TENON_RETURN_IF_ERROR(MakeOps(model_.graph));
-    bind_time_ = FindBindTimeValues(model_, [&](const Node& node) {
+    bind_time_ = FindBindTimeValues(model_, [&](const Node& node) -> const OpTraits* {
+      // A caller's kernel need not be a pure function, so it runs in every request.
+      if (op_set_.IsCustom(node.op_type)) return nullptr;
       return node.subgraphs.empty() && OnTensorsOnly(node) ? &ops_.at(&node)->traits() : nullptr;
     });
     TENON_ASSIGN_OR_RETURN(loaded_.graph, LoadGraph(model_.graph));
@@ -39,7 +45,7 @@ class Loader {
     for (const Node& node : graph.nodes) {
       for (const Graph& subgraph : node.subgraphs) TENON_RETURN_IF_ERROR(MakeOps(subgraph));
       if (!node.subgraphs.empty()) continue;
-      absl::StatusOr<std::unique_ptr<Op>> op = MakeOp(node);
+      absl::StatusOr<std::unique_ptr<Op>> op = op_set_.Make(node);
       if (!op.ok()) return At(Describe(model_, node), op.status());
       ops_[&node] = *std::move(op);
     }
@@ -153,6 +159,7 @@ class Loader {
   }
 
   const Model& model_;
+  const OpSet& op_set_;
   const Provider& host_;
   const DeviceProvider* device_;
   LoadedModel loaded_;
@@ -163,9 +170,9 @@ class Loader {
 
 }  // namespace
 
-absl::StatusOr<LoadedModel> LoadModel(const Model& model, const Provider& host,
+absl::StatusOr<LoadedModel> LoadModel(const Model& model, const OpSet& ops, const Provider& host,
                                       const DeviceProvider* device) {
-  return Loader(model, host, device).Load();
+  return Loader(model, ops, host, device).Load();
 }
 
 }  // namespace tenon

@@ -9,6 +9,7 @@
 #include "core/framework/provider.h"
 #include "core/framework/weight_store.h"
 #include "core/graph/graph.h"
+#include "core/ops/op_set.h"
 
 namespace tenon {
 
@@ -67,7 +68,7 @@ struct LoadedModel {
 
 // Gives each node to `device`, which may be null, or else to `host`, and logs the reason for each
 // fallback. Types must have been inferred. The providers must outlive the result.
-absl::StatusOr<LoadedModel> LoadModel(const Model& model, const Provider& host,
+absl::StatusOr<LoadedModel> LoadModel(const Model& model, const OpSet& ops, const Provider& host,
                                       const DeviceProvider* device);
 
 }  // namespace tenon

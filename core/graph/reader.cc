@@ -15,6 +15,7 @@
 #include "core/graph/byte_source.h"
 #include "core/graph/model_file.h"
 #include "core/graph/node_order.h"
+#include "core/graph/op_name.h"
 #include "core/graph/type_proto.h"
 
 namespace tenon {
@@ -27,12 +28,6 @@ using Opsets = absl::flat_hash_map<std::string_view, int64_t>;
 // Before this IR version, every initializer had to be listed as an input too.
 constexpr int64_t kFirstIrWithDefaults = 4;
 
-std::string_view Domain(std::string_view name) { return name == "ai.onnx" ? "" : name; }
-
-std::string Qualified(std::string_view domain, std::string_view op_type) {
-  return absl::StrCat(Domain(domain), Domain(domain).empty() ? "" : ".", op_type);
-}
-
 std::string Quoted(std::string_view noun, std::string_view name) {
   return absl::StrCat(noun, " \"", name, "\"");
 }
@@ -40,7 +35,7 @@ std::string Quoted(std::string_view noun, std::string_view name) {
 absl::StatusOr<Opsets> ReadOpsets(const Imports& imports) {
   Opsets opsets;
   for (const onnx::OperatorSetIdProto& import : imports) {
-    int64_t& version = opsets[Domain(import.domain())];
+    int64_t& version = opsets[CanonicalDomain(import.domain())];
     version = std::max(version, import.version());
   }
   const auto standard = opsets.find("");
@@ -142,10 +137,10 @@ class Reader {
 
   absl::Status IndexFunctions(const onnx::ModelProto& model) {
     for (const onnx::FunctionProto& proto : model.functions()) {
-      const std::string place = Quoted("function", Qualified(proto.domain(), proto.name()));
+      const std::string place = Quoted("function", QualifiedName(proto.domain(), proto.name()));
       absl::StatusOr<Opsets> opsets = ReadOpsets(proto.opset_import());
       if (!opsets.ok()) return At(place, opsets.status());
-      const FunctionKey key = {Domain(proto.domain()), proto.name(), proto.overload()};
+      const FunctionKey key = {CanonicalDomain(proto.domain()), proto.name(), proto.overload()};
       if (!functions_.emplace(key, Function{&proto, proto.SpaceUsedLong(), *std::move(opsets)})
                .second) {
         return InvalidModel(place, " is defined twice");
@@ -236,7 +231,7 @@ class Reader {
   absl::Status Declare(const onnx::NodeProto& proto, Scope& scope, Node& node) {
     node.name = proto.name();
     if (scope.call != nullptr && !node.name.empty()) node.name.insert(0, scope.call->name + "/");
-    node.op_type = Qualified(proto.domain(), proto.op_type());
+    node.op_type = QualifiedName(proto.domain(), proto.op_type());
     for (const std::string& name : proto.output()) {
       node.outputs.push_back(name.empty() ? kOmitted : model_.AddValue({name}));
       if (name.empty()) continue;
@@ -253,11 +248,11 @@ class Reader {
       if (!id) return InvalidModel(Quoted("input", name), " is never defined");
       node.inputs.push_back(*id);
     }
-    const auto function =
-        functions_.find(FunctionKey(Domain(proto.domain()), proto.op_type(), proto.overload()));
+    const auto function = functions_.find(
+        FunctionKey(CanonicalDomain(proto.domain()), proto.op_type(), proto.overload()));
     if (function != functions_.end()) return Inline(function->second, proto, scope, node, graph);
 
-    const std::optional<int> opset = FindOpset(Domain(proto.domain()), scope);
+    const std::optional<int> opset = FindOpset(CanonicalDomain(proto.domain()), scope);
     if (!opset) return InvalidModel("no opset is imported for ", Quoted("domain", proto.domain()));
     node.opset = *opset;
     TENON_RETURN_IF_ERROR(ReadAttributes(proto, scope, node));

@@ -4,7 +4,10 @@
 #include <sstream>
 #include <utility>
 
+#include "absl/container/flat_hash_set.h"
+#include "core/graph/op_name.h"
 #include "core/graph/tensor_proto.h"
+#include "core/graph/type_proto.h"
 #include "google/protobuf/io/coded_stream.h"
 #include "google/protobuf/unknown_field_set.h"
 #include "onnx/onnx-data.pb.h"
@@ -104,6 +107,23 @@ absl::StatusOr<std::vector<StoredValue>> ReadValueList(const std::filesystem::pa
   return values;
 }
 
+ValueInfo Outline(const onnx::ValueInfoProto& proto) {
+  ValueInfo info = DecodeNameAndShape(proto);
+  info.type = DecodeType(proto.type()).value_or(ValueType());
+  return info;
+}
+
+// As in a Model, a Constant node counts as a weight.
+void CountOperators(const onnx::GraphProto& graph, std::map<std::string, int64_t>& counts) {
+  for (const onnx::NodeProto& node : graph.node()) {
+    const std::string op_type = QualifiedName(node.domain(), node.op_type());
+    if (op_type != "Constant") ++counts[op_type];
+    for (const onnx::AttributeProto& attribute : node.attribute()) {
+      if (attribute.has_g()) CountOperators(attribute.g(), counts);
+    }
+  }
+}
+
 }  // namespace
 
 absl::StatusOr<StoredValue> ReadValueFile(const std::filesystem::path& file,
@@ -125,8 +145,18 @@ ModelOutline ReadModelOutline(const std::filesystem::path& model) {
   if (!proto.ParseFromIstream(&stream)) return {};
   ModelOutline outline;
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
-    outline.opsets[opset.domain() == "ai.onnx" ? "" : opset.domain()] = opset.version();
+    outline.opsets[std::string(CanonicalDomain(opset.domain()))] = opset.version();
   }
+  absl::flat_hash_set<std::string_view> initialized;
+  for (const onnx::TensorProto& tensor : proto.graph().initializer())
+    initialized.insert(tensor.name());
+  for (const onnx::ValueInfoProto& input : proto.graph().input()) {
+    if (!initialized.contains(input.name())) outline.inputs.push_back(Outline(input));
+  }
+  for (const onnx::ValueInfoProto& output : proto.graph().output()) {
+    outline.outputs.push_back(Outline(output));
+  }
+  CountOperators(proto.graph(), outline.operators);
   if (proto.graph().node_size() == 1) outline.only_operator = proto.graph().node(0).op_type();
   return outline;
 }

@@ -10,6 +10,7 @@
 #include "core/common/status.h"
 #include "core/graph/constant.h"
 #include "tenon/data_type.h"
+#include "tenon/model_info.h"
 
 namespace tenon {
 
@@ -34,7 +35,10 @@ absl::StatusOr<std::vector<StoredValue>> ReadValueListFile(const std::filesystem
 // What a report says about a model that may not load.
 struct ModelOutline {
   std::map<std::string, int64_t> opsets;  // By domain; the default domain is "".
-  std::string only_operator;              // Empty unless the graph has exactly one node.
+  std::vector<ValueInfo> inputs;          // Those without an initializer. A type may be undefined.
+  std::vector<ValueInfo> outputs;
+  std::map<std::string, int64_t> operators;  // How many nodes have each.
+  std::string only_operator;                 // Empty unless the graph has exactly one node.
 };
 
 // Empty if the file cannot be parsed.

@@ -7,6 +7,7 @@
 
 #include "core/common/status.h"
 #include "core/graph/graph.h"
+#include "core/ops/op_set.h"
 
 namespace tenon {
 
@@ -28,6 +29,7 @@ struct OptimizerOptions {
   bool fold_constants = true;
   bool fuse = true;
   ConstantEvaluator evaluate;  // Without one, only what needs no kernel is folded.
+  OpSet ops;
 };
 
 // Whatever the options, it reports all unsupported operators in one message, checks every node's

@@ -7,19 +7,18 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
-#include "core/ops/registry.h"
 
 namespace tenon {
 namespace {
 
 using Types = std::vector<ValueType>;
 
-void CollectUnsupported(const Graph& graph, std::set<std::string>& found) {
+void CollectUnsupported(const Graph& graph, const OpSet& ops, std::set<std::string>& found) {
   for (const Node& node : graph.nodes) {
-    if (node.op_type != "If" && node.op_type != "Loop" && !HasOp(node.op_type)) {
+    if (!ops.Has(node.op_type)) {
       found.insert(absl::StrCat(node.op_type, " (opset ", node.opset, ")"));
     }
-    for (const Graph& subgraph : node.subgraphs) CollectUnsupported(subgraph, found);
+    for (const Graph& subgraph : node.subgraphs) CollectUnsupported(subgraph, ops, found);
   }
 }
 
@@ -31,9 +30,9 @@ Types TypesOf(const Model& model, const std::vector<ValueId>& ids) {
   return types;
 }
 
-absl::Status InferGraph(Model& model, Graph& graph);
+absl::Status InferGraph(Model& model, const OpSet& ops, Graph& graph);
 
-absl::StatusOr<Types> InferIf(Model& model, Node& node) {
+absl::StatusOr<Types> InferIf(Model& model, const OpSet& ops, Node& node) {
   if (node.subgraphs.size() != 2) return InvalidModel("must have two branches");
   if (node.inputs.size() != 1 || node.inputs[0] == kOmitted) {
     return InvalidModel("must have one input, the condition");
@@ -45,7 +44,7 @@ absl::StatusOr<Types> InferIf(Model& model, Node& node) {
       return InvalidModel("has ", node.outputs.size(), " outputs, but a branch has ",
                           branch.outputs.size());
     }
-    TENON_RETURN_IF_ERROR(InferGraph(model, branch));
+    TENON_RETURN_IF_ERROR(InferGraph(model, ops, branch));
   }
   Types types = TypesOf(model, node.subgraphs[0].outputs);
   const Types others = TypesOf(model, node.subgraphs[1].outputs);
@@ -80,7 +79,7 @@ absl::Status TypeBodyInputs(Model& model, const Node& loop, const Graph& body) {
   return absl::OkStatus();
 }
 
-absl::StatusOr<Types> InferLoop(Model& model, Node& node) {
+absl::StatusOr<Types> InferLoop(Model& model, const OpSet& ops, Node& node) {
   if (node.subgraphs.size() != 1) return InvalidModel("must have one body");
   Graph& body = node.subgraphs[0];
   node.inputs.resize(std::max<size_t>(node.inputs.size(), 2), kOmitted);
@@ -97,7 +96,7 @@ absl::StatusOr<Types> InferLoop(Model& model, Node& node) {
                         node.outputs.size() + 1, ": the condition and each output of the loop");
   }
   TENON_RETURN_IF_ERROR(TypeBodyInputs(model, node, body));
-  TENON_RETURN_IF_ERROR(InferGraph(model, body));
+  TENON_RETURN_IF_ERROR(InferGraph(model, ops, body));
 
   Types types = TypesOf(model, body.outputs);
   if (types[0] != ValueType{DataType::kBool}) {
@@ -118,19 +117,19 @@ absl::StatusOr<Types> InferLoop(Model& model, Node& node) {
   return types;
 }
 
-absl::StatusOr<Types> InferNode(Model& model, Node& node) {
-  if (node.op_type == "If") return InferIf(model, node);
-  if (node.op_type == "Loop") return InferLoop(model, node);
+absl::StatusOr<Types> InferNode(Model& model, const OpSet& ops, Node& node) {
+  if (node.op_type == "If") return InferIf(model, ops, node);
+  if (node.op_type == "Loop") return InferLoop(model, ops, node);
   if (!node.subgraphs.empty()) return InvalidModel("no attribute of it may be a graph");
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, MakeOp(node));
+  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, ops.Make(node));
   Types types(node.outputs.size());
   TENON_RETURN_IF_ERROR(op->InferTypes(TypesOf(model, node.inputs), types));
   return types;
 }
 
-absl::Status InferGraph(Model& model, Graph& graph) {
+absl::Status InferGraph(Model& model, const OpSet& ops, Graph& graph) {
   for (Node& node : graph.nodes) {
-    const absl::StatusOr<Types> types = InferNode(model, node);
+    const absl::StatusOr<Types> types = InferNode(model, ops, node);
     if (!types.ok()) return At(Describe(model, node), types.status());
     for (size_t i = 0; i < node.outputs.size(); ++i) {
       ValueId& id = node.outputs[i];
@@ -143,16 +142,16 @@ absl::Status InferGraph(Model& model, Graph& graph) {
 
 }  // namespace
 
-absl::Status CheckOperators(const Model& model) {
+absl::Status CheckOperators(const Model& model, const OpSet& ops) {
   std::set<std::string> found;
-  CollectUnsupported(model.graph, found);
+  CollectUnsupported(model.graph, ops, found);
   if (found.empty()) return absl::OkStatus();
   return NotImplemented("unsupported operator", found.size() > 1 ? "s: " : ": ",
                         absl::StrJoin(found, ", "));
 }
 
-absl::Status InferTypes(Model& model) {
-  TENON_RETURN_IF_ERROR(InferGraph(model, model.graph));
+absl::Status InferTypes(Model& model, const OpSet& ops) {
+  TENON_RETURN_IF_ERROR(InferGraph(model, ops, model.graph));
   for (size_t i = 0; i < model.outputs.size(); ++i) {
     model.outputs[i].type = model.values[model.graph.outputs[i]].type;
   }

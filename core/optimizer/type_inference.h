@@ -2,11 +2,12 @@
 
 #include "core/common/status.h"
 #include "core/graph/graph.h"
+#include "core/ops/op_set.h"
 
 namespace tenon {
 
-// Names, in one failure, every operator in the model that Tenon lacks.
-absl::Status CheckOperators(const Model& model);
+// Names, in one failure, every operator in the model that `ops` lacks.
+absl::Status CheckOperators(const Model& model, const OpSet& ops);
 
 // Checks every node's arity, attributes and input types, and types its outputs and the model's.
 //
@@ -16,6 +17,6 @@ absl::Status CheckOperators(const Model& model);
 // N carried, K scans). Of all these, only a Loop's count and condition may be omitted. A carried
 // value keeps its type, except that it may be optional in some places and not in others; the Loop's
 // output has the type of the body's. Scans are tensors.
-absl::Status InferTypes(Model& model);
+absl::Status InferTypes(Model& model, const OpSet& ops);
 
 }  // namespace tenon

@@ -10,18 +10,21 @@
 #include "core/graph/writer.h"
 #include "core/optimizer/optimizer.h"
 #include "core/providers/cpu/cpu_provider.h"
+#include "core/providers/cpu/custom.h"
 #include "core/session/load_provider.h"
 
 namespace tenon {
 namespace {
 
-absl::Status Rewrite(Model& model, const SessionOptions& options) {
+absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options) {
   const OptimizerOptions optimizer = {
       .fold_constants = options.optimization_level >= OptimizationLevel::kBasic,
       .fuse = options.optimization_level >= OptimizationLevel::kAll,
-      .evaluate = [](const Model& owner, const Node& node, size_t max_bytes) {
-        return EvaluateConstantNode(CpuProvider(), owner, node, max_bytes);
-      }};
+      .evaluate =
+          [](const Model& owner, const Node& node, size_t max_bytes) {
+            return EvaluateConstantNode(CpuProvider(), owner, node, max_bytes);
+          },
+      .ops = ops};
   TENON_RETURN_IF_ERROR(Optimize(model, optimizer));
   if (options.optimized_model_filepath.empty()) return absl::OkStatus();
   return WriteModel(model, options.optimized_model_filepath);
@@ -37,9 +40,10 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const Sess
   }
   if (device) settings.plan.device_streams = device->max_streams();
 
-  TENON_RETURN_IF_ERROR(Rewrite(model, options));
+  TENON_ASSIGN_OR_RETURN(const OpSet ops, cpu::OpSetWith(options.custom_ops));
+  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
   TENON_ASSIGN_OR_RETURN(ModelInterface interface, ModelInterface::Of(model));
-  TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, CpuProvider(), device.get()));
+  TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get()));
   std::unique_ptr<Session> session(
       new Session(settings, std::move(device), std::move(interface), std::move(loaded)));
   TENON_ASSIGN_OR_RETURN(session->usual_plan_,

@@ -1,5 +1,6 @@
 #include "core/providers/cpu/cpu_provider.h"
 
+#include "core/providers/cpu/custom.h"
 #include "core/providers/cpu/kernels.h"
 
 namespace tenon {
@@ -10,7 +11,9 @@ class Cpu final : public Provider {
  public:
   std::string_view name() const override { return "cpu"; }
 
-  KernelOr MakeKernel(const KernelInfo& info) const override { return kernels_.Make(info); }
+  KernelOr MakeKernel(const KernelInfo& info) const override {
+    return IsCustom(info.op) ? MakeCustomKernel(info) : kernels_.Make(info);
+  }
 
  private:
   KernelTable kernels_ = {ActivationKernels(), ArithmeticKernels(), CastKernels(),
