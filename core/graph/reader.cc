@@ -218,7 +218,7 @@ class Reader {
       TENON_RETURN_IF_ERROR(Declare(protos[i], scope, nodes[i]));
     }
     for (int i = 0; i < protos.size(); ++i) {
-      const absl::Status status = Define(protos[i], scope, nodes[i], graph);
+      absl::Status status = Define(protos[i], scope, nodes[i], graph);
       if (past_limit_) return status;
       if (!status.ok()) return At(Describe(model_, nodes[i]), status);
       for (const std::string& name : protos[i].output()) {

@@ -65,7 +65,7 @@ class Expander {
   }
 
   Polynomial Expand(const Node& node, int depth = 0) {
-    const Polynomial result = Combine(node, depth);
+    Polynomial result = Combine(node, depth);
     const auto too_high = [](const auto& term) { return term.first.size() > kMaxDegree; };
     if (result.empty() || result.size() > kMaxTerms || std::ranges::any_of(result, too_high)) {
       return Variable(node.outputs[0]);

@@ -151,7 +151,8 @@ TEST(Reader, LimitsNesting) {
   const auto nested = [](int depth) {
     std::string nodes = "y = Neg(x)";
     for (int i = 0; i < depth; ++i) {
-      nodes = "y = If(c) <else_branch = e () => (x) {}, then_branch = t () => (y) {" + nodes + "}>";
+      nodes = absl::StrCat("y = If(c) <else_branch = e () => (x) {}, then_branch = t () => (y) {",
+                           nodes, "}>");
     }
     return ReadBody(nodes);
   };

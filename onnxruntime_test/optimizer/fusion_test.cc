@@ -171,8 +171,8 @@ TEST(MatMul, TakesABiasAndAnActivation) {
            "y = Relu(t)",
            "h = Add(t, b) y = Relu(h)",
            "h = Add(t, b) y = Gelu<approximate = \"tanh\">(h)",
-           "h = Add(t, b) u = Div(h, root2) e = Erf(u) s = Add(e, one) m = Mul(h, s) y = Mul(m, "
-           "half)",
+           R"(h = Add(t, b) u = Div(h, root2) e = Erf(u) s = Add(e, one) m = Mul(h, s)
+              y = Mul(m, half))",
        }) {
     EXPECT_EQ(AfterMatMul(nodes, {5}), "tenon.FusedMatMul") << nodes;
     EXPECT_EQ(AfterMatMul(nodes, {}, {4}), "tenon.FusedMatMul") << nodes;
