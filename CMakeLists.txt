@@ -22,9 +22,8 @@ tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/Cuda.cmake)
 
-if(EXISTS ${PROJECT_SOURCE_DIR}/tools/CMakeLists.txt)
-  add_subdirectory(tools)
-endif()
+add_subdirectory(tools)
+include(cmake/Install.cmake)
 
 if(TENON_BUILD_TESTS)
   enable_testing()

@@ -7,6 +7,7 @@ dependencies:
   - cmake=4.4
   - ninja
   - ccache
+  - patchelf=0.19
   - libonnx=1.22
   - onnx=1.22
   - libprotobuf=7.35

@@ -33,3 +33,13 @@ if(CCACHE)
   set(CMAKE_CXX_COMPILER_LAUNCHER env CCACHE_BASEDIR=${PROJECT_SOURCE_DIR} CCACHE_DEPEND=1
       CCACHE_SLOPPINESS=pch_defines,time_macros,include_file_mtime,include_file_ctime ${CCACHE})
 endif()
+
+# The environment's GCC is newer than most systems'. Take from its C++ library only what the system's
+# lacks, so that installed files run there. A second whole copy would break exceptions.
+option(TENON_SYSTEM_LIBSTDCXX "Link against the system's libstdc++, whatever the compiler" OFF)
+if(TENON_SYSTEM_LIBSTDCXX)
+  find_file(SYSTEM_LIBSTDCXX libstdc++.so.6 REQUIRED NO_DEFAULT_PATH
+    PATHS /usr/lib/${CMAKE_SYSTEM_PROCESSOR}-linux-gnu /usr/lib64 /usr/lib)
+  string(APPEND CMAKE_CXX_STANDARD_LIBRARIES " -nodefaultlibs ${SYSTEM_LIBSTDCXX} -l:libstdc++.a"
+    " -lm -lgcc -lgcc_s -lc -Wl,--exclude-libs,libstdc++.a,--allow-shlib-undefined")
+endif()
