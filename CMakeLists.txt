@@ -2,6 +2,7 @@ cmake_minimum_required(VERSION 3.25)
 project(Tenon VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENON_BUILD_TESTS "Build the tests" ON)
+option(TENON_BUILD_PYTHON "Build the Python package, unless there is a sanitizer" ON)
 set(TENON_SANITIZE "" CACHE STRING "Empty, address (which brings UBSan) or thread")
 
 include(cmake/Flags.cmake)
@@ -24,6 +25,10 @@ include(cmake/Cuda.cmake)
 
 add_subdirectory(tools)
 include(cmake/Install.cmake)
+
+if(TENON_BUILD_PYTHON AND NOT TENON_SANITIZE)
+  add_subdirectory(python)
+endif()
 
 if(TENON_BUILD_TESTS)
   enable_testing()

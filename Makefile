@@ -1,11 +1,11 @@
 # Everything is made under build/. docs/programs.md describes the programs.
 #
-#   make build        the environment in build/env and the programs in build/release/bin
+#   make build        the programs in build/release/bin, and `tenon` for build/env/bin/python
 #   make demo         rank sentences with a trained model; print its memory and latency
 #   make test         the tests that need no model download
 #   make test-asan    the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-tsan    the C++ tests under ThreadSanitizer
-#   make test-models  trained models, against ONNX Runtime
+#   make test-models  trained models and Python libraries, against ONNX Runtime
 #   make bench        speed and memory beside ONNX Runtime
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
@@ -18,6 +18,7 @@
 ENV := build/env/bin
 VENV := build/venv/bin
 PEERS := build/peers/bin
+LIBRARIES := build/libraries/bin
 BIN := build/release/bin
 DATA := build/testdata
 MODELS := $(DATA)/models
@@ -27,12 +28,14 @@ SCRIPTS := onnxruntime_test/models
 export PATH := $(CURDIR)/$(ENV):$(PATH)
 export ORT_DISABLE_TELEMETRY := 1
 export HF_HUB_DISABLE_TELEMETRY := 1
+export PYTHONPATH := $(CURDIR)/build/release/python
 export TENON_RANDOM_GRAPHS := $(CURDIR)/$(DATA)/random
 export TENON_TRAINED_MODELS := $(CURDIR)/$(MODELS)
 export TENON_ONNX_TEST_DATA := \
   $(CURDIR)/build/env/lib/python3.11/site-packages/onnx/backend/test/data
 
 build: build-release
+	echo ../../../../release/python >build/env/lib/python3.11/site-packages/tenon.pth
 
 build-%: build/env.stamp
 	$(ENV)/cmake --preset $* --log-level=WARNING
@@ -49,9 +52,10 @@ test-asan: ctest-asan
 test-tsan: ctest-tsan
 
 test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
-             $(MODELS)/gpt2.stamp
+             $(MODELS)/gpt2.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
+	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
 
 # Without a network, the packages that fetch the model cannot be installed either.
 demo: build
@@ -64,6 +68,7 @@ demo: build
 
 bench: build $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
 	$(PEERS)/python -m benchmarks.compare $(BENCH_FLAGS) $(MODELS)/minilm $(MODELS)/resnet50
+	$(PEERS)/python -m benchmarks.python_overhead
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING
@@ -99,6 +104,11 @@ build/peers.stamp: requirements/peers.txt | build/venv.stamp
 
 build/export.stamp: requirements/export.txt build/peers.stamp
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
+	touch $@
+
+build/libraries.stamp: requirements/libraries.txt | build/venv.stamp
+	$(ENV)/python -m venv --without-pip build/libraries
+	$(VENV)/uv pip install --quiet --python build/libraries --requirement $<
 	touch $@
 
 # Test data.

@@ -22,4 +22,6 @@ dependencies:
   - clang-tools=22
   - clang-22
   - python=3.11
+  - nanobind=2.12
+  - numpy=2
   - pip

@@ -1,0 +1,154 @@
+#include "python/native/arrays.h"
+
+#define NPY_NO_DEPRECATED_API NPY_2_0_API_VERSION
+#include <nanobind/stl/string.h>
+#include <numpy/arrayobject.h>
+
+#include <algorithm>
+#include <array>
+#include <string_view>
+#include <utility>
+#include <vector>
+
+#include "python/native/device.h"
+
+namespace tenon::python {
+namespace {
+
+// NumPy has several numbers for one type, such as long and long long, so kinds are compared.
+struct TypeRow {
+  DataType type;
+  int number;
+  char kind;
+};
+
+constexpr auto kTypes = std::to_array<TypeRow>({
+    {DataType::kFloat32, NPY_FLOAT32, 'f'},
+    {DataType::kInt64, NPY_INT64, 'i'},
+    {DataType::kInt32, NPY_INT32, 'i'},
+    {DataType::kBool, NPY_BOOL, 'b'},
+    {DataType::kFloat16, NPY_FLOAT16, 'f'},
+    {DataType::kFloat64, NPY_FLOAT64, 'f'},
+    {DataType::kInt16, NPY_INT16, 'i'},
+    {DataType::kInt8, NPY_INT8, 'i'},
+    {DataType::kUint8, NPY_UINT8, 'u'},
+    {DataType::kUint16, NPY_UINT16, 'u'},
+    {DataType::kUint32, NPY_UINT32, 'u'},
+    {DataType::kUint64, NPY_UINT64, 'u'},
+});
+
+// Takes over a new reference from the C API, where null means that an exception is set.
+template <typename T>
+nb::object Checked(T* result) {
+  if (result == nullptr) nb::raise_python_error();
+  return nb::steal(reinterpret_cast<PyObject*>(result));
+}
+
+PyArrayObject* AsArray(nb::handle array) { return reinterpret_cast<PyArrayObject*>(array.ptr()); }
+PyArray_Descr* AsDescr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr*>(dtype.ptr()); }
+std::string Text(nb::handle object) { return nb::str(object).c_str(); }
+
+DataType FindType(PyArray_Descr* dtype) {
+  if (std::string_view(dtype->typeobj->tp_name) == "ml_dtypes.bfloat16") return DataType::kBFloat16;
+  const auto* const row = std::ranges::find_if(kTypes, [&](const TypeRow& r) {
+    return r.kind == dtype->kind && BitsPerElement(r.type) == 8 * PyDataType_ELSIZE(dtype);
+  });
+  return row == kTypes.end() ? DataType::kUndefined : row->type;
+}
+
+Value Borrow(nb::handle array, DataType type) {
+  nb::object dense =
+      PyArray_ISCARRAY_RO(AsArray(array))
+          ? nb::borrow(array)
+          : Checked(PyArray_FromArray(AsArray(array), AsDescr(NumpyType(type).release()),
+                                      NPY_ARRAY_IN_ARRAY));
+  PyArrayObject* const view = AsArray(dense);
+  const std::span<const int64_t> shape(PyArray_DIMS(view), PyArray_NDIM(view));
+  return {.value = OrtValue::Borrow(type, shape, PyArray_DATA(view)),
+          .owner = std::move(dense),
+          .writable = PyArray_ISWRITEABLE(view) != 0};
+}
+
+Value TensorFromFeed(nb::handle feed, const ValueInfo& input) {
+  const DataType type = input.type.element;
+  if (PyArray_Check(feed.ptr())) {
+    if (FindType(PyArray_DESCR(AsArray(feed))) == type) return Borrow(feed, type);
+  } else if (nb::isinstance<Value>(feed)) {
+    return nb::cast<Value>(feed);
+  }
+  const nb::object convert = nb::module_::import_("tenon._feeds").attr("convert");
+  return FromArray(convert(input.name, feed, NumpyType(type)));
+}
+
+}  // namespace
+
+void ImportNumpy() {
+  if (PyArray_ImportNumPyAPI() < 0) nb::raise_python_error();
+}
+
+nb::object NumpyType(DataType type) {
+  if (type == DataType::kBFloat16) {
+    return nb::module_::import_("numpy").attr("dtype")(
+        nb::module_::import_("ml_dtypes").attr("bfloat16"));
+  }
+  const auto* const row = std::ranges::find(kTypes, type, &TypeRow::type);
+  if (row == kTypes.end()) Reject("NumPy has no arrays of " + std::string(DataTypeName(type)));
+  return Checked(PyArray_DescrFromType(row->number));
+}
+
+DataType ElementType(nb::handle dtype) {
+  const nb::object resolved = nb::module_::import_("numpy").attr("dtype")(dtype);
+  const DataType type = FindType(AsDescr(resolved));
+  if (type == DataType::kUndefined) Reject("Tenon has no tensors of " + Text(resolved));
+  return type;
+}
+
+Value FromArray(nb::handle array) {
+  if (!PyArray_Check(array.ptr())) {
+    Reject("expected a NumPy array, not " + Text(nb::inst_name(array)) + "; use numpy.asarray");
+  }
+  return Borrow(array, ElementType(array.attr("dtype")));
+}
+
+Value FromFeed(nb::handle feed, const ValueInfo& input) {
+  if (feed.is_none()) return {};
+  if (!input.type.sequence || nb::isinstance<Value>(feed)) return TensorFromFeed(feed, input);
+  if (!nb::isinstance<nb::list>(feed) && !nb::isinstance<nb::tuple>(feed)) {
+    Reject("input \"" + input.name + "\" is a sequence; give it a list of arrays");
+  }
+  std::vector<OrtValue> elements;
+  nb::list owners;
+  for (const nb::handle item : feed) {
+    Value element = TensorFromFeed(item, input);
+    elements.push_back(std::move(element.value));
+    if (element.owner.is_valid()) owners.append(element.owner);
+  }
+  return {OrtValue::Sequence(input.type.element, std::move(elements)), std::move(owners)};
+}
+
+nb::object ToPython(Value value) {
+  if (!value.value.has_value()) return nb::none();
+  if (value.value.is_sequence()) {
+    nb::list arrays;
+    for (const OrtValue& element : value.value.elements()) {
+      arrays.append(ToPython({element, value.owner}));
+    }
+    return arrays;
+  }
+  if (value.value.memory() != Memory::kHost) {
+    const Value copy = {OrtValue::Allocate(value.value.type(), value.value.shape())};
+    CopyTensor(copy, value);
+    return ToPython(copy);
+  }
+  const std::span<const int64_t> shape = value.value.shape();
+  nb::object array = Checked(PyArray_NewFromDescr(
+      &PyArray_Type, AsDescr(NumpyType(value.value.type()).release()),
+      static_cast<int>(shape.size()), shape.data(), nullptr, value.value.data(),
+      value.writable ? NPY_ARRAY_CARRAY : NPY_ARRAY_CARRAY_RO, nullptr));
+  if (PyArray_SetBaseObject(AsArray(array), Hold(std::move(value)).release().ptr()) < 0) {
+    nb::raise_python_error();
+  }
+  return array;
+}
+
+}  // namespace tenon::python

@@ -1,0 +1,61 @@
+// tenon._native: the work of each request. What is done once for a session is written in Python.
+#include <exception>
+
+#include "python/native/arrays.h"
+#include "python/native/device.h"
+#include "python/native/model.h"
+#include "tenon/logging.h"
+
+namespace tenon::python {
+namespace {
+
+// The name of a class in tenon._errors.
+const char* ExceptionName(ErrorCode code) {
+  switch (code) {
+    case ErrorCode::kInvalidArgument:
+      return "InvalidArgument";
+    case ErrorCode::kNotFound:
+      return "NoSuchFile";
+    case ErrorCode::kInvalidModel:
+      return "InvalidGraph";
+    case ErrorCode::kNotImplemented:
+      return "Unsupported";
+    case ErrorCode::kOutOfMemory:
+      return "OutOfMemory";
+    case ErrorCode::kCancelled:
+      return "Cancelled";
+    case ErrorCode::kUnavailable:
+      return "EPFail";
+    default:
+      return "Fail";
+  }
+}
+
+void Translate(const std::exception_ptr& exception, void* /*payload*/) {
+  try {
+    std::rethrow_exception(exception);
+  } catch (const Error& error) {
+    const nb::object type = nb::module_::import_("tenon._errors").attr(ExceptionName(error.code()));
+    // Unlike PyErr_SetString, this accepts names from a file that are not UTF-8.
+    PyErr_Format(type.ptr(), "%s", error.what());
+  }
+}
+
+}  // namespace
+}  // namespace tenon::python
+
+NB_MODULE(_native, module) {
+  using namespace tenon::python;  // NOLINT(google-build-using-namespace)
+
+  // A daemon thread, for one, may rightly hold a session until the process ends.
+  nb::set_leak_warnings(false);
+  nb::register_exception_translator(&Translate);
+  ImportNumpy();
+
+  module.attr("__version__") = TENON_VERSION;
+  module.def("has_cuda_provider", &HasCudaProvider);
+  module.def("set_log_severity", [](int level) { tenon::SetLogSeverity(tenon::Severity{level}); });
+  DefineValue(module);
+  DefineSession(module);
+  DefineBinding(module);
+}
