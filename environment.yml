@@ -17,6 +17,7 @@ dependencies:
   - libhwy=1.4
   - cli11=2.7
   - nlohmann_json=3.12
+  - miniz=3.1
   - gtest=1.17
   - gmock=1.17
   - clang-tools=22

@@ -7,6 +7,7 @@ find_package(mimalloc CONFIG REQUIRED)
 find_package(hwy 1.3 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
+find_package(miniz CONFIG REQUIRED)
 
 # Each Highway target compiles every tuned kernel once more. On x86 that leaves AVX2, AVX-512 and
 # the baseline; on Arm, NEON, because the kernels size their tiles at compile time.

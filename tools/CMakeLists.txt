@@ -12,3 +12,10 @@ foreach(program demo onnx_test_runner perf_test)
   add_executable(${program} ${program}.cc)
   target_link_libraries(${program} PRIVATE tenon_programs)
 endforeach()
+
+file(GLOB sources CONFIGURE_DEPENDS cli/*.cc)
+add_executable(tenon_cli ${sources})
+set_target_properties(tenon_cli PROPERTIES OUTPUT_NAME tenon)
+target_compile_definitions(tenon_cli PRIVATE
+  TENON_VERSION="${PROJECT_VERSION}" MINIZ_NO_ZLIB_COMPATIBLE_NAMES)
+target_link_libraries(tenon_cli PRIVATE tenon_programs CLI11::CLI11 miniz::miniz)

@@ -67,21 +67,6 @@ std::vector<int64_t> ShapeFor(const ValueInfo& input, const NamedShapes& group,
   return shape;
 }
 
-OrtValue RandomTensor(DataType type, const std::vector<int64_t>& shape, std::mt19937_64& random) {
-  OrtValue tensor = OrtValue::Allocate(type, shape);
-  ThrowIfError(Dispatch(AllTypes(), type, [&]<typename T>() {
-    std::ranges::generate(tensor.values<T>(), [&] {
-      if constexpr (std::is_integral_v<T>) {
-        return T();
-      } else {
-        return hwy::ConvertScalarTo<T>(std::uniform_real_distribution<float>()(random));
-      }
-    });
-    return absl::OkStatus();
-  }));
-  return tensor;
-}
-
 std::vector<NamedValues> Generate(const InferenceSession& session, const InputOptions& options) {
   std::mt19937_64 random(options.seed < 0 ? std::random_device()() : options.seed);
   std::vector<NamedValues> requests;
@@ -94,7 +79,8 @@ std::vector<NamedValues> Generate(const InferenceSession& session, const InputOp
         ThrowIfError(InvalidArgument("-I makes only tensors, but input \"", input.name, "\" is ",
                                      input.type, "; use a data set"));
       }
-      feeds[input.name] = RandomTensor(input.type.element, ShapeFor(input, group, options), random);
+      feeds[input.name] =
+          GenerateTensor(input.type.element, ShapeFor(input, group, options), random);
     }
   }
   return requests;
@@ -149,6 +135,21 @@ std::vector<NamedValues> Read(const InferenceSession& session, const std::filesy
 }
 
 }  // namespace
+
+OrtValue GenerateTensor(DataType type, const std::vector<int64_t>& shape, std::mt19937_64& random) {
+  OrtValue tensor = OrtValue::Allocate(type, shape);
+  ThrowIfError(Dispatch(AllTypes(), type, [&]<typename T>() {
+    std::ranges::generate(tensor.values<T>(), [&] {
+      if constexpr (std::is_integral_v<T>) {
+        return T();
+      } else {
+        return hwy::ConvertScalarTo<T>(std::uniform_real_distribution<float>()(random));
+      }
+    });
+    return absl::OkStatus();
+  }));
+  return tensor;
+}
 
 std::vector<NamedValues> MakeRequests(const InferenceSession& session,
                                       const std::filesystem::path& model,

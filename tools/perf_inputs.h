@@ -3,6 +3,7 @@
 #include <cstdint>
 #include <filesystem>
 #include <map>
+#include <random>
 #include <string>
 #include <vector>
 
@@ -18,11 +19,13 @@ struct InputOptions {
   std::vector<NamedShapes> groups;
 };
 
+// Floats lie in [0, 1]. Integers are zero, since they may be indices.
+OrtValue GenerateTensor(DataType type, const std::vector<int64_t>& shape, std::mt19937_64& random);
+
 // The requests that perf_test cycles through: at least one, and one for each group of shapes.
 //
-// Generated floats lie in [0, 1]. Integers are zero, since they may be indices, and a free
-// dimension without a size is 1. Otherwise the requests are those data sets beside `model` that
-// have the wanted shapes. Throws tenon::Error.
+// If they are generated, a free dimension without a size is 1. Otherwise the requests are those
+// data sets beside `model` that have the wanted shapes. Throws tenon::Error.
 std::vector<NamedValues> MakeRequests(const InferenceSession& session,
                                       const std::filesystem::path& model,
                                       const InputOptions& options);

@@ -76,21 +76,6 @@ std::vector<StoredValue> ReadFiles(const fs::path& data_set, const std::string& 
   return values;
 }
 
-// A file with an empty sequence does not give its element type, so `element` does.
-OrtValue ToValue(const StoredValue& stored, DataType element) {
-  if (stored.kind == StoredValue::Kind::kNothing) return {};
-  std::vector<OrtValue> tensors;
-  for (const ConstantPtr& constant : stored.tensors) {
-    element = constant->type();
-    const Dims& shape = constant->shape();
-    const OrtValue& tensor =
-        tensors.emplace_back(OrtValue::Allocate(element, ShapeView(shape.begin(), shape.end())));
-    ThrowIfError(constant->Read(0, {static_cast<std::byte*>(tensor.data()), tensor.byte_size()}));
-  }
-  if (stored.kind == StoredValue::Kind::kTensor) return tensors.front();
-  return OrtValue::Sequence(element, std::move(tensors));
-}
-
 NamedValues ReadValues(const fs::path& data_set, const std::string& role,
                        std::span<const ValueInfo> declared) {
   NamedValues values;
@@ -111,6 +96,20 @@ NamedValues ReadValues(const fs::path& data_set, const std::string& role,
 }
 
 }  // namespace
+
+OrtValue ToValue(const StoredValue& stored, DataType element) {
+  if (stored.kind == StoredValue::Kind::kNothing) return {};
+  std::vector<OrtValue> tensors;
+  for (const ConstantPtr& constant : stored.tensors) {
+    element = constant->type();
+    const Dims& shape = constant->shape();
+    const OrtValue& tensor =
+        tensors.emplace_back(OrtValue::Allocate(element, ShapeView(shape.begin(), shape.end())));
+    ThrowIfError(constant->Read(0, {static_cast<std::byte*>(tensor.data()), tensor.byte_size()}));
+  }
+  if (stored.kind == StoredValue::Kind::kTensor) return tensors.front();
+  return OrtValue::Sequence(element, std::move(tensors));
+}
 
 TestCase TestCaseOf(const fs::path& model) {
   std::vector<fs::path> data_sets = ListFolder(model.has_parent_path() ? model.parent_path() : ".");

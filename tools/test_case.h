@@ -9,6 +9,7 @@
 #include <string>
 #include <vector>
 
+#include "core/graph/test_data.h"
 #include "tenon/session.h"
 
 namespace tenon {
@@ -31,6 +32,9 @@ std::vector<TestCase> FindTestCases(const std::filesystem::path& root);
 // output. Optional inputs that hold nothing are left out; such outputs are not.
 NamedValues ReadInputs(const std::filesystem::path& data_set, const InferenceSession& session);
 NamedValues ReadOutputs(const std::filesystem::path& data_set, const InferenceSession& session);
+
+// A file with an empty sequence does not give its element type, so `element` does.
+OrtValue ToValue(const StoredValue& stored, DataType element);
 
 // The name of the folder that holds `model`, even if the path does not spell it.
 std::string FolderNameOf(const std::filesystem::path& model);

@@ -40,6 +40,11 @@ def demo(tmp_path):
 
 
 @pytest.fixture
+def tenon(tmp_path):
+    return launcher("tenon", tmp_path)
+
+
+@pytest.fixture
 def programs():
     return PROGRAMS
 
