@@ -39,7 +39,8 @@ tenon_tests(ops)
 tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
 tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
-tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter)
+tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter
+  nlohmann_json::nlohmann_json)
 
 add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)

@@ -114,7 +114,7 @@ def test_profile(perf_test, model, tmp_path):
     assert [event["name"] for event in events if event["cat"] == "Session"] == [
         "model_loading_array",
         "session_initialization",
-        *["SequentialExecutor::Execute", "model_run"] * 3,
+        *["SequentialExecutor::Execute", "model_run"] * 4,
     ]
     add = next(event["args"] for event in events if event["name"] == "fc1_add_kernel_time")
     assert add["input_type_shape"] == [{"float": [2, 48]}, {"float": [48]}]
@@ -199,7 +199,7 @@ def test_refused_flag_is_named(perf_test, model, flag):
         (["--data_shape", "a:[1][2] b:[1]"], "as many shapes"),
         (["-I", "--data_shape", "features:[2,9]"], "features"),
         (["-I", "-f", f"batch:{2**62}"], str(2**62)),
-        (["-p", "absent/trace"], "cannot write absent/trace"),
+        (["-p", "absent/trace"], "cannot write the profile absent/trace"),
     ],
 )
 def test_mistake_names_its_cause(perf_test, model, flags, cause):
