@@ -33,7 +33,7 @@ def convert(name: str, feed: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             f'input "{name}" must be an array or a nested list of {dtype.name} numbers, '
             f"but this {type(feed).__name__} holds something else"
         )
-    if dtype.kind not in "biu":
+    if dtype.kind not in "biu" or array.dtype.kind == "b":
         return array.astype(dtype)
     # NumPy takes a list with integers on both sides of 2**63 for floats, which rounds them.
     exact = np.asarray(feed, object) if array.dtype.kind == "f" else array

@@ -85,12 +85,12 @@ def _effective(provider: str, options: Mapping[str, Any]) -> dict[str, str]:
 
 
 def _pairs(providers: Providers, options: ProviderOptions | None) -> list[tuple[str, Any]]:
-    entries = [providers] if isinstance(providers, str) else list(providers)
+    entries: list[Any] = [providers] if isinstance(providers, str) else list(providers)
     if options is not None:
         if isinstance(options, Mapping) or len(options) != len(entries):
             raise InvalidArgument("provider_options must be a list with a dict for each provider")
-        entries = list(zip(entries, options, strict=True))  # type: ignore[arg-type]
-    pairs = [(entry, {}) if isinstance(entry, str) else entry for entry in entries]
+        entries = list(zip(entries, options, strict=True))
+    pairs: list[Any] = [(entry, {}) if isinstance(entry, str) else entry for entry in entries]
     for pair in pairs:
         if not isinstance(pair, tuple | list) or len(pair) != 2 or not isinstance(pair[0], str):
             raise InvalidArgument(
