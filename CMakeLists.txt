@@ -24,10 +24,13 @@ tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
 include(cmake/Cuda.cmake)
 
 add_subdirectory(tools)
-include(cmake/Install.cmake)
 
 if(TENON_BUILD_PYTHON AND NOT TENON_SANITIZE)
   add_subdirectory(python)
+endif()
+
+if(NOT TENON_SANITIZE)
+  include(cmake/Install.cmake)
 endif()
 
 if(TENON_BUILD_TESTS)

@@ -6,11 +6,13 @@
 #   make test-asan    the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-tsan    the C++ tests under ThreadSanitizer
 #   make test-models  trained models and Python libraries, against ONNX Runtime
+#   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
+#   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
-.PHONY: build demo test test-asan test-tsan test-models bench gpu-bundle lint
+.PHONY: build demo test test-asan test-tsan test-models wheel test-packages bench gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -23,6 +25,9 @@ BIN := build/release/bin
 DATA := build/testdata
 MODELS := $(DATA)/models
 SCRIPTS := onnxruntime_test/models
+
+CUDA := OFF
+USER_PATH := $(PATH)
 
 # The environment is never activated, since that would export compiler flags for old processors.
 export PATH := $(CURDIR)/$(ENV):$(PATH)
@@ -56,6 +61,14 @@ test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet5
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
 	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
+
+wheel: build/venv.stamp
+	rm -rf dist build/linux_wheel
+	TENON_WHEEL_WITH_CUDA=$(CUDA) $(VENV)/uv build --wheel --python $(ENV)/python --out-dir build/linux_wheel
+	$(VENV)/auditwheel repair --exclude 'libcublas*' --exclude 'libcudnn*' --wheel-dir dist build/linux_wheel/*.whl
+
+test-packages: build wheel build/export.stamp $(MODELS)/minilm.stamp
+	TENON_USER_PATH="$(USER_PATH)" $(VENV)/pytest --quiet onnxruntime_test/packaging
 
 # Without a network, the packages that fetch the model cannot be installed either.
 demo: build

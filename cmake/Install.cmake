@@ -29,9 +29,11 @@ function(tenon_install_bundled component private)
     list(POP_FRONT ARGN target folder)
     if(TARGET ${target})
       install(TARGETS ${target} EXPORT ${target}-${component} DESTINATION ${folder} ${scope})
+      list(APPEND targets ${target})
       string(APPEND binaries " \"${root}/${folder}/$<TARGET_FILE_NAME:${target}>\"")
     endif()
   endwhile()
+  add_custom_target(${component}_component DEPENDS ${targets})
   install(CODE "execute_process(COMMAND_ERROR_IS_FATAL ANY COMMAND
     \"${Python_EXECUTABLE}\" \"${PROJECT_SOURCE_DIR}/scripts/bundle_libraries.py\"
     --patchelf \"${PATCHELF}\" --nm \"${CMAKE_NM}\" --strip \"${CMAKE_STRIP}\"
