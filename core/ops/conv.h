@@ -17,8 +17,6 @@ struct ConvGeometry {
   int64_t channels = 0;  // Inputs of each group.
   int64_t filters = 0;   // Outputs of each group.
   Window window;
-
-  int64_t taps() const { return window.taps(); }
 };
 
 // Conv and tenon.FusedConv.

@@ -54,7 +54,7 @@ class FloatConvKernel : public Kernel {
       const GemmShape shape = {.count = conv.batch * conv.groups,
                                .m = conv.filters,
                                .n = conv.window.output_size(),
-                               .k = empty ? 0 : conv.channels * conv.taps()};
+                               .k = empty ? 0 : conv.channels * conv.window.taps()};
       const Gemm gemm(*routines_.gemm, shape, packed_filters_ ? Weights::kA : Weights::kNeither,
                       op_.activation(), context.threads);
       context.scratch_bytes = gemm.scratch_bytes();
@@ -102,7 +102,7 @@ class FloatConvKernel : public Kernel {
   void MultiplyPatches(const ComputeContext& context, const ConvGeometry& conv,
                        const ConvOperands& operands, const Gemm& gemm) const {
     const Window& window = conv.window;
-    const int64_t depth = conv.channels * conv.taps();
+    const int64_t depth = conv.channels * conv.window.taps();
     const int64_t group_size = depth * RoundUp(conv.filters, packed_filters_ ? kTileRows : 1);
     const int64_t plane_size = window.input_size();
 
@@ -144,7 +144,7 @@ class PlainConvKernel : public Kernel {
     const auto& conv = context.params<ConvGeometry>();
     T* y = context.outputs[0].as<T>();
     context.threads->ForRanges(context.outputs[0].size(),
-                               kProductsPerTask / (conv.channels * conv.taps() + 1),
+                               kProductsPerTask / (conv.channels * conv.window.taps() + 1),
                                [&](int64_t begin, int64_t end, int /*worker*/) {
                                  for (int64_t i = begin; i < end; ++i)
                                    y[i] = OutputAt(context.inputs, conv, i);
@@ -155,7 +155,7 @@ class PlainConvKernel : public Kernel {
  private:
   static T OutputAt(Args inputs, const ConvGeometry& conv, int64_t position) {
     const int64_t plane_size = conv.window.input_size();
-    const int64_t taps = conv.taps();
+    const int64_t taps = conv.window.taps();
     const int64_t plane = position / conv.window.output_size();
     const int64_t filter = plane % (conv.groups * conv.filters);
     const T* x = inputs[0].as<T>() + plane / conv.filters * conv.channels * plane_size;

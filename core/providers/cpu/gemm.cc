@@ -67,7 +67,7 @@ void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, c
       const float* strips = product.a.data + rows.begin * k;
       block.a = {strips + begin * kTileRows, 1, kTileRows};
       block.a_strip_stride = k * kTileRows;
-      block.next_weights = end < k ? strips + end * kTileRows : strips;
+      block.next_weights = end < k ? strips + end * kTileRows : nullptr;
     } else {
       block.a = product.a.From(rows.begin, begin);
       block.a_strip_stride = product.a.row_stride * kTileRows;
@@ -77,7 +77,8 @@ void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, c
       const float* panels = product.b.data + columns.begin * k;
       block.b = panels + begin * width;
       block.b_panel_stride = k * width;
-      block.next_weights = end < k ? panels + end * width : product.b.data + columns.end * k;
+      const float* next_panels = columns.end < n ? product.b.data + columns.end * k : nullptr;
+      block.next_weights = end < k ? panels + end * width : next_panels;
     } else {
       block.b = packed;
       block.b_panel_stride = block.depth * width;

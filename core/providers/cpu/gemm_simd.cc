@@ -29,6 +29,17 @@ constexpr int64_t kPanelVectors = HWY_ARCH_X86 && HWY_TARGET > HWY_AVX3 ? 2 : 4;
 constexpr int64_t kPanelWidth = kPanelVectors * kLanes;
 constexpr int64_t kCacheLineBytes = 64;
 
+// What is fetched ahead may lie past the end of its array, where no pointer may point.
+HWY_INLINE uintptr_t AddressOf(const float* base, int64_t offset = 0) {
+  return reinterpret_cast<uintptr_t>(base) + offset * sizeof(float);
+}
+
+// Into the second-level cache.
+HWY_INLINE void Prefetch(uintptr_t address) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
+}
+
 // Keeps NaN, which Max may not.
 HWY_INLINE V Rectify(V x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x); }
 
@@ -66,7 +77,7 @@ struct Tile {
   float* c;
   int64_t c_row_stride;
   bool rectify;
-  uintptr_t prefetch;  // Not a pointer, since it may run past the weights' end.
+  uintptr_t prefetch;  // Moves on by `prefetch_step` bytes with each step in depth.
   int64_t prefetch_step;
 };
 
@@ -88,8 +99,7 @@ void MultiplyTile(const Tile& tile) {
   const float* b = tile.b;
   uintptr_t prefetch = tile.prefetch;
   for (int64_t k = 0; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
-    // NOLINTNEXTLINE(performance-no-int-to-ptr)
-    __builtin_prefetch(reinterpret_cast<const void*>(prefetch), 0, 2);
+    Prefetch(prefetch);
     V b_row[kVectors];
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + v * kLanes);
@@ -167,9 +177,11 @@ void Multiply(const GemmBlock& block) {
   if (block.weights != Weights::kNeither) {
     tile.prefetch_step = std::min(DivideRoundingUp(weights_row_bytes, tiles), kCacheLineBytes);
   }
+  // Even with nothing to fetch, the address must be mapped, or each try walks the page tables.
+  const float* const next_weights = block.next_weights ? block.next_weights : weights;
   for (int64_t round = 0; round < rounds; ++round) {
-    tile.prefetch = reinterpret_cast<uintptr_t>(
-        round + 1 < rounds ? weights + (round + 1) * weights_stride : block.next_weights);
+    tile.prefetch =
+        AddressOf(round + 1 < rounds ? weights + (round + 1) * weights_stride : next_weights);
     for (int64_t i = 0; i < tiles; ++i, tile.prefetch += tile.prefetch_step * block.depth) {
       const int64_t strip = by_panel ? i : round;
       const int64_t panel = by_panel ? round : i;
@@ -216,11 +228,14 @@ HWY_INLINE void Transpose4x4(const float* from, int64_t from_stride, float* to, 
 void PackPanel(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, float* panel) {
   if (columns < width) std::fill_n(panel, rows * width, 0.0F);
   const int64_t square_rows = matrix.row_stride == 1 && columns >= 4 ? rows / 4 * 4 : 0;
-  for (int64_t row = 0; row < square_rows; row += 4) {
-    for (int64_t next = 0; next < columns; next += 4) {
-      const int64_t column = std::min(next, columns - 4);  // The last square may overlap.
-      Transpose4x4(matrix.From(row, column).data, matrix.column_stride,
-                   panel + row * width + column, width);
+  for (int64_t next = 0; next < columns && square_rows > 0; next += 4) {
+    const int64_t column = std::min(next, columns - 4);  // The last four may overlap the others.
+    const float* const from = matrix.From(0, column).data;
+    for (int64_t row = 0; row < square_rows; row += 4) {
+      // The processor cannot foresee the jump to other columns. A cache line lasts four squares, so
+      // the four columns after the next four take turns.
+      Prefetch(AddressOf(from, (8 + row / 4 % 4) * matrix.column_stride + row));
+      Transpose4x4(from + row, matrix.column_stride, panel + row * width + column, width);
     }
   }
   for (int64_t row = square_rows; row < rows; ++row) {

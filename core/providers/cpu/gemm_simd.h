@@ -42,7 +42,7 @@ struct GemmBlock {
   int64_t c_row_stride;
   FusedActivation activation;
   Weights weights;
-  const float* next_weights;  // Those with which the next block is likely to start.
+  const float* next_weights;  // Optional: those with which the next block is likely to start.
 };
 
 struct GemmRoutines {
