@@ -7,7 +7,13 @@ find_package(mimalloc CONFIG REQUIRED)
 find_package(hwy 1.3 CONFIG REQUIRED)
 find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
-find_package(miniz CONFIG REQUIRED)
+find_package(miniz CONFIG QUIET)  # For .npz files. Debian does not have it.
+
+# On Arm the environment's libraries need its C++ runtime, which is newer than the compiler's. The
+# loader finds it along the run path.
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  add_link_options(LINKER:--allow-shlib-undefined)
+endif()
 
 # Each Highway target compiles every tuned kernel once more. On x86 that leaves AVX2, AVX-512 and
 # the baseline; on Arm, NEON, because the kernels size their tiles at compile time.

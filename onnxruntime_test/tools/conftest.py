@@ -18,6 +18,8 @@ def launcher(name, folder):
         result = subprocess.run(
             command, cwd=folder, input=stdin, capture_output=True, text=True, timeout=60
         )
+        if "a build without miniz" in result.stderr:
+            pytest.skip("this build cannot read .npz files")
         assert result.returncode == status, result.stdout + result.stderr
         return result
 

@@ -1,6 +1,8 @@
 #include "tools/cli/numpy.h"
 
+#ifdef TENON_WITH_MINIZ
 #include <miniz.h>
+#endif
 
 #include <algorithm>
 #include <array>
@@ -161,6 +163,7 @@ absl::StatusOr<OrtValue> ReadArray(Source source) {
   return value;
 }
 
+#ifdef TENON_WITH_MINIZ
 absl::Status ZipError(mz_zip_archive& archive) {
   return InvalidArgument("cannot be unzipped: ",
                          mz_zip_get_error_string(mz_zip_get_last_error(&archive)));
@@ -198,6 +201,11 @@ absl::StatusOr<NamedValues> ReadArchive(const fs::path& file) {
   }
   return arrays;
 }
+#else
+absl::StatusOr<NamedValues> ReadArchive(const fs::path&) {
+  return InvalidArgument("cannot be read by a build without miniz; unzip it and pass its files");
+}
+#endif
 
 }  // namespace
 
