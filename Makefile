@@ -17,6 +17,9 @@
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
 
+# Where the compiler comes from: conda or debian. Remove build/ before changing it.
+TOOLCHAIN ?= $(if $(filter aarch64,$(shell uname -m)),debian,conda)
+
 ENV := build/env/bin
 VENV := build/venv/bin
 PEERS := build/peers/bin
@@ -100,10 +103,17 @@ lint: build/venv.stamp
 
 # Environments. A stamp marks a step that ran to its end.
 
+ifeq ($(TOOLCHAIN),debian)
+build/env.stamp: environment-debian.yml scripts/create_debian_env.sh
+	mkdir -p build
+	scripts/create_debian_env.sh
+	touch $@
+else
 build/env.stamp: environment.yml
 	mkdir -p build
-	scripts/create_env.sh
+	scripts/create_env.sh $<
 	touch $@
+endif
 
 build/venv.stamp: requirements/dev.txt build/env.stamp
 	$(ENV)/python -m venv --system-site-packages --without-pip build/venv

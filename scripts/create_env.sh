@@ -1,5 +1,6 @@
 #!/bin/sh
-# Creates build/env from environment.yml, or brings it up to date. Run from the repository root.
+# Creates build/env from the given conda environment file, or brings it up to date. Run from the
+# repository root.
 set -eu
 prefix=$PWD/build/env
 
@@ -11,10 +12,10 @@ verb=create
 for conda in micromamba mamba conda; do
   if command -v $conda >/dev/null; then
     export CONDA_ALWAYS_YES=true MAMBA_ALWAYS_YES=true
-    exec $conda env $verb --quiet --prefix "$prefix" --file environment.yml
+    exec $conda env $verb --quiet --prefix "$prefix" --file "$1"
   fi
 done
 
 python3 -m venv build/bootstrap
 build/bootstrap/bin/pip install --quiet --requirement requirements/bootstrap.txt
-exec build/bootstrap/bin/python scripts/install_with_rattler.py environment.yml "$prefix"
+exec build/bootstrap/bin/python scripts/install_with_rattler.py "$1" "$prefix"
