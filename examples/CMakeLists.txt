@@ -1,9 +1,9 @@
 add_executable(custom_op_example custom_op.cc)
-target_link_libraries(custom_op_example PRIVATE tenon_session)
+target_link_libraries(custom_op_example PRIVATE tenon::tenon)
 
-find_program(TENON_PYTHON python3 REQUIRED)
+find_package(Python REQUIRED COMPONENTS Interpreter)
 add_test(NAME custom_op_example_model
-  COMMAND ${TENON_PYTHON} ${CMAKE_CURRENT_SOURCE_DIR}/custom_op_model.py custom_op.onnx)
+  COMMAND Python::Interpreter ${CMAKE_CURRENT_SOURCE_DIR}/custom_op_model.py custom_op.onnx)
 add_test(NAME custom_op_example COMMAND custom_op_example custom_op.onnx)
 set_tests_properties(custom_op_example_model PROPERTIES FIXTURES_SETUP custom_op_model)
 set_tests_properties(custom_op_example PROPERTIES

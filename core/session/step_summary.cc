@@ -23,6 +23,11 @@ std::string_view NameOf(StepKind kind) {
   return "compute";
 }
 
+std::string_view NameOf(Location location) {
+  if (location == Location::kHost) return "host";
+  return location == Location::kPinned ? "pinned" : "device";
+}
+
 }  // namespace
 
 std::string_view NameOf(const Step& step, const SequentialExecutionPlan& plan) {
@@ -52,8 +57,7 @@ std::vector<StepSummary> SummarizeSteps(const SequentialExecutionPlan& plan,
     summary.provider = ProviderOf(step, runtime);
     summary.stream = step.stream;
     if (step.kind == StepKind::kCopy) {
-      const Location to = plan.values[plan.outputs(step)[0]].location;
-      summary.copies_to = to == Location::kDevice ? "device" : "host";
+      summary.copies_to = NameOf(plan.values[plan.outputs(step)[0]].location);
     } else {
       summary.fallback_reason = step.node->fallback_reason;
     }

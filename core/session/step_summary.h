@@ -21,7 +21,7 @@ struct StepSummary {
   std::string kind;  // "compute", "alias", "bind", "copy", "branch" or "dynamic".
   std::string provider;
   int stream = 0;
-  std::string copies_to;  // For a copy, "host" or "device".
+  std::string copies_to;  // For a copy, the memory: "host", "pinned" or "device".
   std::string fallback_reason;
   std::vector<std::vector<StepSummary>> subgraphs;
 };

@@ -15,8 +15,8 @@ TEST(StepSummary, ShowsCopiesAndWhyANodeFellBack) {
     lines.push_back(absl::StrCat(step.kind, " ", step.op_type, " ", step.name, " ", step.provider,
                                  ":", step.copies_to, step.fallback_reason));
   }
-  EXPECT_THAT(lines, testing::ElementsAre("copy Copy x cpu:host", "copy Copy x test:device",
-                                          "compute Neg first test:", "copy Copy a test:host",
+  EXPECT_THAT(lines, testing::ElementsAre("copy Copy x cpu:pinned", "copy Copy x test:device",
+                                          "compute Neg first test:", "copy Copy a test:pinned",
                                           "compute Exp y cpu:the test device lacks it"));
 }
 

@@ -2,6 +2,8 @@ import contextlib
 import json
 import os
 import pty
+import re
+import select
 import subprocess
 import zipfile
 
@@ -133,6 +135,19 @@ def test_sequences_and_bfloat16(tenon):
         np.testing.assert_array_equal(np.load(f"out/{name}.npy"), A, strict=True)
 
 
+def test_sequence_and_optional_inputs(tenon, tmp_path):
+    model = from_text("""g (seq(float[2,3]) s, optional(float[1]) o)
+        => (float[4,3] y, optional(float[1]) p) {
+        y = ConcatFromSequence<axis = 0>(s)
+        p = Identity(o)
+    }""")
+    (tmp_path / "s.pb").write_bytes(numpy_helper.from_list([A, -A]).SerializeToString())
+    y, p = outputs_of(tenon, model, "s.pb")
+    assert y["values"] == np.vstack([A, -A]).ravel().tolist()
+    assert p == {"name": "p", "type": "optional(float)"}
+    assert "is a sequence; give it as s=FILE" in tenon("run", model, status=1).stderr
+
+
 def test_names_neither_steer_files_nor_command_the_terminal(tenon, tmp_path):
     names = ["../up", f"{tmp_path}/root", "a/b", "A:B", "..", "\x1b[2J", "n" * 300, "in"]
     (tmp_path / "out").mkdir()
@@ -221,8 +236,10 @@ def test_wrong_command_lines(tenon):
 
 
 def test_progress_shows_on_a_terminal(programs):
-    model = from_text("""g () => (float y) <int64 n = {1000000000000}, float one = {1}> {
-        y = Loop(n, , one) <body = b (int64 i, bool go, float v) => (bool on, float w) {
+    model = from_text("""g (float x) => (float y) <int64 n = {1000000000000}> {
+        a = Exp(x)
+        b = Neg(a)
+        y = Loop(n, , b) <body = step (int64 i, bool go, float v) => (bool on, float w) {
             on = Identity(go)
             w = Neg(v)
         }>
@@ -232,11 +249,11 @@ def test_progress_shows_on_a_terminal(programs):
         os.close(writer)
         seen = b""
         with contextlib.suppress(OSError):
-            while b"Running: " not in seen:
+            while b"steps done" not in seen and select.select([reader], [], [], 60)[0]:
                 seen += os.read(reader, 100)
         process.kill()
     os.close(reader)
-    assert b"Running: " in seen
+    assert re.search(rb"Running: \d+ s, 2 steps done", seen)
 
 
 def test_inspect(tenon, make_case):

@@ -149,7 +149,7 @@ void AddRows(std::span<const StepSummary> steps, const std::string& prefix, Tabl
   for (size_t i = 0; i < steps.size(); ++i) {
     const StepSummary& step = steps[i];
     std::string name = step.name;
-    if (!step.copies_to.empty()) absl::StrAppend(&name, " (to the ", step.copies_to, ")");
+    if (!step.copies_to.empty()) absl::StrAppend(&name, " (to ", step.copies_to, " memory)");
     if (!step.fallback_reason.empty())
       absl::StrAppend(&name, " (fell back: ", step.fallback_reason, ")");
     table.push_back({absl::StrCat(prefix, i), step.kind, step.provider, absl::StrCat(step.stream),
