@@ -184,7 +184,8 @@ std::vector<std::string> MakeMissingFeeds(const InferenceSession& session,
                                           std::span<const std::string> dims, NamedValues& feeds) {
   Sizes sizes = ParseDims(session, dims);
   AddSizesOfFeeds(session, feeds, sizes);
-  std::mt19937_64 random;  // The same numbers in every run.
+  // NOLINTNEXTLINE(bugprone-random-generator-seed): every run should get the same numbers.
+  std::mt19937_64 random;
   std::vector<std::string> made;
   for (const ValueInfo& input : session.inputs()) {
     if (feeds.contains(input.name) || input.type.optional) continue;
