@@ -16,12 +16,12 @@ from onnxruntime_test.python import graphs
 
 MODELS = {"relu": graphs.RELU, "square": graphs.SQUARE}
 
-# Each is a program that prints one number. NumPy is part of either import.
+# Each is a program that prints one number. Both packages import NumPy, whose time would drown theirs.
 PRELUDE = """
 import importlib, sys, time, timeit
+import numpy as np
 start = time.perf_counter()
 ort = importlib.import_module(sys.argv[1])
-import numpy as np
 imported = time.perf_counter()
 def load(name):
     return ort.InferenceSession(f"{sys.argv[2]}/{name}.onnx")
@@ -30,7 +30,7 @@ def microseconds(call):
 x = np.ones((1, 3), np.float32)
 """
 PROBES = {
-    "Import, ms": "print((imported - start) * 1e3)",
+    "Import after NumPy, ms": "print((imported - start) * 1e3)",
     "`run` on one node, µs": """
         session = load("relu")
         print(microseconds(lambda: session.run(None, {"x": x})))
