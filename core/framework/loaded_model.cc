@@ -37,6 +37,7 @@ class Loader {
     if (!unsupported_.empty()) {
       return NotImplemented("unsupported operators: ", absl::StrJoin(unsupported_, "; "));
     }
+    TENON_RETURN_IF_ERROR(UploadWeights());
     return std::move(loaded_);
   }
 
@@ -153,6 +154,23 @@ class Loader {
 
   absl::Status Reside(ValueId id, Location location) {
     if (id == kOmitted || !model_.values[id].constant) return absl::OkStatus();
+    if (location == Location::kDevice) {
+      device_weights_.push_back(id);
+      return absl::OkStatus();
+    }
+    return Store(id, location);
+  }
+
+  absl::Status UploadWeights() {
+    std::vector<const Constant*> constants;
+    constants.reserve(device_weights_.size());
+    for (const ValueId id : device_weights_) constants.push_back(model_.values[id].constant.get());
+    TENON_RETURN_IF_ERROR(loaded_.weights.Upload(constants));
+    for (const ValueId id : device_weights_) TENON_RETURN_IF_ERROR(Store(id, Location::kDevice));
+    return absl::OkStatus();
+  }
+
+  absl::Status Store(ValueId id, Location location) {
     TENON_ASSIGN_OR_RETURN(loaded_.values[id].weight[location],
                            loaded_.weights.Plain(*model_.values[id].constant, location));
     return absl::OkStatus();
@@ -165,6 +183,7 @@ class Loader {
   LoadedModel loaded_;
   absl::flat_hash_map<const Node*, std::unique_ptr<Op>> ops_;
   std::vector<bool> bind_time_;
+  std::vector<ValueId> device_weights_;  // They wait until all are known.
   std::set<std::string> unsupported_;
 };
 

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -28,6 +29,11 @@ class WeightStore {
   // request calls `pack` to fill that much host memory, which is then moved to `location`.
   absl::StatusOr<void*> Packed(const Constant& constant, Location location, std::string_view format,
                                size_t bytes, absl::FunctionRef<absl::Status(std::byte*)> pack);
+
+  // Puts the plain forms of these constants, which may repeat, in one block of the device's memory,
+  // where Plain then finds them. A GPU rounds each large allocation up to 2 MiB, which would add a
+  // third to a typical model.
+  absl::Status Upload(std::span<const Constant* const> constants);
 
   size_t bytes(Location location) const { return bytes_[location]; }
 
