@@ -20,11 +20,11 @@ class Session : public GpuTest {
         ValueOrThrow(gpu_->Allocate(Location::kDevice, offset + tensor.byte_size()));
     std::byte* data = static_cast<std::byte*>(block.get()) + offset;
     ThrowIfError(gpu_->Copy(data, tensor.data(), tensor.byte_size()));
-    return OrtValue::Borrow(tensor.type(), Dims(tensor.shape()), data, Memory::kDevice, block);
+    return OrtValue::Borrow(tensor.type(), tensor.shape(), data, Memory::kDevice, block);
   }
 
   OrtValue Download(const OrtValue& tensor) const {
-    OrtValue copy = OrtValue::Allocate(tensor.type(), Dims(tensor.shape()));
+    OrtValue copy = OrtValue::Allocate(tensor.type(), tensor.shape());
     ThrowIfError(gpu_->Copy(copy.data(), tensor.data(), tensor.byte_size()));
     return copy;
   }
@@ -101,6 +101,22 @@ TEST_F(Session, ServesThreadsWithShapesOfTheirOwn) {
         const NamedValues feeds = {{"x", RandomTensor(kFloat32, {1 + t + run / 6, 8, 12, 12}, run)},
                                    {"w", RandomTensor(kFloat32, {8, 8, 3, 3}, t)}};
         EXPECT_TRUE(Near(session.Run(feeds)[0], cpu.Run(feeds)[0], 1e-4));
+      }
+    });
+  }
+}
+
+TEST_F(Session, CapturesWhileOtherSessionsComeAndGo) {
+  const std::vector<std::byte> model =
+      ModelFromText("g (float[16,16] x) => (float[16,16] y) { p = MatMul(x, x) y = Add(p, x) }");
+  const NamedValues feeds = {{"x", RandomTensor(kFloat32, {16, 16}, 1)}};
+  const OrtValue expected = InferenceSession(model).Run(feeds)[0];
+  std::vector<std::jthread> threads(6);
+  for (std::jthread& thread : threads) {
+    thread = std::jthread([&] {
+      for (int round = 0; round < 50; ++round) {
+        const InferenceSession session(model, {.providers = {Cuda()}});
+        for (int run = 0; run < 3; ++run) EXPECT_TRUE(Near(session.Run(feeds)[0], expected, 1e-5));
       }
     });
   }

@@ -87,8 +87,9 @@ class Cuda final : public DeviceProvider {
     TENON_RETURN_IF_ERROR(status);
     return Storage(block, [pinned, device_id = options().device_id](void* unused) {
       OnDevice(device_id, [&] {
-        return Check(pinned ? cudaFreeHost(unused) : cudaFree(unused), "cudaFree");
-      }).IgnoreError();  // As in Destroyer.
+        pinned ? Destroyer<cudaFreeHost>()(unused) : Destroyer<cudaFree>()(unused);
+        return absl::OkStatus();
+      }).IgnoreError();
     });
   }
 

@@ -107,10 +107,11 @@ class CudaStreams final : public Streams {
   }
 
   absl::Status Capture(Recording& recording, Issue issue) {
+    Owned<cudaGraph_t, cudaGraphDestroy> graph;  // Outlives the lock, which its release takes.
+    const std::shared_lock lock(CaptureLock());
     // In the global mode, a capture would forbid every other thread to allocate.
     TENON_CHECK_CUDA(cudaStreamBeginCapture(origin(), cudaStreamCaptureModeThreadLocal));
     const absl::Status issued = ForkAndJoin(issue);
-    Owned<cudaGraph_t, cudaGraphDestroy> graph;
     TENON_CHECK_CUDA(cudaStreamEndCapture(origin(), Into(graph)));
     TENON_RETURN_IF_ERROR(issued);
     TENON_CHECK_CUDA(cudaGraphInstantiate(Into(recording.graph), graph.get()));

@@ -30,6 +30,12 @@ absl::Status Check(cudnnStatus_t result, std::string_view call) {
                  result == CUDNN_STATUS_INTERNAL_ERROR_DEVICE_ALLOCATION_FAILED);
 }
 
+std::shared_mutex& CaptureLock() {
+  // Never destroyed, since a tensor may be freed while the process exits.
+  static auto* const lock = new std::shared_mutex;
+  return *lock;
+}
+
 absl::Status OnDevice(int device_id, absl::FunctionRef<absl::Status()> body) {
   int previous = 0;
   TENON_CHECK_CUDA(cudaGetDevice(&previous));

@@ -6,6 +6,8 @@
 #include <cudnn.h>
 
 #include <memory>
+#include <mutex>
+#include <shared_mutex>
 #include <string_view>
 #include <type_traits>
 
@@ -22,11 +24,18 @@ absl::Status Check(cudaError_t result, std::string_view call);
 absl::Status Check(cublasStatus_t result, std::string_view call);
 absl::Status Check(cudnnStatus_t result, std::string_view call);
 
+// Freeing memory or a library's handle waits for the whole device, which must not happen while any
+// thread captures a graph. Captures share this lock, and a release holds it alone.
+std::shared_mutex& CaptureLock();
+
 // A destructor has nobody to tell of a failure. One that has ruined the device is reported again
 // by the next call on it.
 template <auto kDestroy>
 struct Destroyer {
-  void operator()(auto* handle) const { Check(kDestroy(handle), "release").IgnoreError(); }
+  void operator()(auto* handle) const {
+    const std::scoped_lock lock(CaptureLock());
+    Check(kDestroy(handle), "release").IgnoreError();
+  }
 };
 
 template <typename Handle, auto kDestroy>
