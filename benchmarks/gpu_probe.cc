@@ -53,14 +53,17 @@ class AllocationWatch {
   // Of device and pinned memory.
   int count() const { return count_; }
 
-  // What cudaMalloc gave out and has not got back.
-  size_t device_bytes() const {
+  // What was given out and has not come back.
+  size_t device_bytes() const { return Total(device_); }
+  size_t pinned_bytes() const { return Total(pinned_); }
+
+ private:
+  static size_t Total(const auto& blocks) {
     size_t total = 0;
-    for (const auto& [address, bytes] : live_) total += bytes;
+    for (const auto& [address, bytes] : blocks) total += bytes;
     return total;
   }
 
- private:
   static void OnCall(void* self, CUpti_CallbackDomain /*domain*/, CUpti_CallbackId id,
                      const void* data) {
     auto& watch = *static_cast<AllocationWatch*>(self);
@@ -71,15 +74,21 @@ class AllocationWatch {
     }
     if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2) {
       const auto& params = *static_cast<const cuMemAlloc_v2_params*>(call.functionParams);
-      watch.live_[*params.dptr] = params.bytesize;
+      watch.device_[*params.dptr] = params.bytesize;
     } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2) {
-      watch.live_.erase(static_cast<const cuMemFree_v2_params*>(call.functionParams)->dptr);
+      watch.device_.erase(static_cast<const cuMemFree_v2_params*>(call.functionParams)->dptr);
+    } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemHostAlloc) {
+      const auto& params = *static_cast<const cuMemHostAlloc_params*>(call.functionParams);
+      watch.pinned_[*params.pp] = params.bytesize;
+    } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemFreeHost) {
+      watch.pinned_.erase(static_cast<const cuMemFreeHost_params*>(call.functionParams)->p);
     }
   }
 
   CUpti_SubscriberHandle subscriber_ = nullptr;
   int count_ = 0;
-  std::map<CUdeviceptr, size_t> live_;
+  std::map<CUdeviceptr, size_t> device_;
+  std::map<void*, size_t> pinned_;
 };
 
 int64_t FreeDeviceBytes() {
@@ -237,7 +246,8 @@ void ReportMemory(const TestCase& test_case, const SessionOptions& options,
   const MemoryPlan plan = session.Plan(shapes);
   report["cold_allocations"] = watch.count();
   report["bytes"] = {{"planned", plan.weight_bytes + plan.arena_bytes},
-                     {"allocated", watch.device_bytes()},
+                     {"allocated on the device", watch.device_bytes()},
+                     {"allocated as pinned", watch.pinned_bytes()},
                      {"taken from the device", free_before - FreeDeviceBytes()}};
 }
 
