@@ -8,7 +8,7 @@
 #   make test-models  trained models and Python libraries, against ONNX Runtime
 #   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
-#   make bench        speed and memory beside ONNX Runtime
+#   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
@@ -82,9 +82,8 @@ demo: build
 	  $(MAKE) --silent $(DATA)/light.stamp && $(BIN)/demo $(DATA)/light/squeezenet; \
 	fi
 
-bench: build $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
-	$(PEERS)/python -m benchmarks.compare $(BENCH_FLAGS) $(MODELS)/minilm $(MODELS)/resnet50
-	$(PEERS)/python -m benchmarks.python_overhead
+bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
+	$(PEERS)/python -m benchmarks.suite $(BENCH_FLAGS)
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING
@@ -125,7 +124,7 @@ build/peers.stamp: requirements/peers.txt | build/venv.stamp
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
 	touch $@
 
-build/export.stamp: requirements/export.txt build/peers.stamp
+build/bench.stamp build/export.stamp: build/%.stamp: requirements/%.txt build/peers.stamp
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
 	touch $@
 

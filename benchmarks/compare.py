@@ -1,25 +1,19 @@
-"""Measures Tenon beside ONNX Runtime on the first data set of each case.
+"""The method of every comparison.
 
-Timings on a shared machine swing, so the two take turns, each in a fresh process, and the result
-is the median of the rounds' ratios, with their range. Both results are checked.
+Timings on a shared machine swing, so the contenders take turns, each time in a fresh process, and
+a result is the median of the rounds' ratios, with their range.
 """
 
-import argparse
 import os
 import re
 import subprocess
 import sys
-import tempfile
-from importlib.metadata import version
-from pathlib import Path
+from collections.abc import Callable, Sequence
 from statistics import median
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
-PROGRAMS = Path(__file__).parents[1] / "build/release/bin"
-TENON = [str(PROGRAMS / "perf_test")]
-PEER = [sys.executable, "-m", "benchmarks.run_onnxruntime"]
-COLUMNS = ["Model", "Tenon ms", "ONNX Runtime ms", "Speed ratio (range)"]
-COLUMNS += ["Tenon peak MiB", "ONNX Runtime peak MiB", "Memory ratio"]
+Contender = TypeVar("Contender")
+Figure = TypeVar("Figure")
 
 
 class Measurement(NamedTuple):
@@ -35,63 +29,34 @@ def output_of(command: list[str]) -> str:
     return result.stdout
 
 
-def measure(command: list[str]) -> Measurement:
-    report = output_of(command)
+def read_report(report: str) -> Measurement:
+    """The median latency and the peak of resident memory, from what perf_test prints."""
     seconds = re.findall(r"P50 Latency: (\S+) s", report)[0]
     peak = re.findall(r"Peak working set size: (\d+) bytes", report)[0]
     return Measurement(float(seconds) * 1e3, int(peak) / 2**20)
 
 
-def take_turns(case: Path, flags: list[str], rounds: int) -> list[list[Measurement]]:
-    """Returns Tenon's measurements and the peer's."""
-    with tempfile.TemporaryDirectory() as folder:
-        # perf_test would cycle through all the data sets beside the model.
-        for name in ("model.onnx", "config.txt", "test_data_set_0"):
-            Path(folder, name).symlink_to(case.resolve() / name)
-        output_of([str(PROGRAMS / "onnx_test_runner"), folder])
-        results: list[list[Measurement]] = [[], []]
-        turns = list(zip((TENON, PEER), results, strict=True))
-        for _ in range(rounds):
-            for program, measurements in turns:
-                measurements.append(measure([*program, *flags, f"{folder}/model.onnx"]))
-            turns.reverse()
-        return results
+def take_turns(
+    contenders: Sequence[Contender], measure: Callable[[Contender], Figure], rounds: int
+) -> list[list[Figure]]:
+    """Returns each contender's figures. Each round starts with the next contender."""
+    figures: list[list[Figure]] = [[] for _ in contenders]
+    for first in range(rounds):
+        for turn in range(first, first + len(contenders)):
+            index = turn % len(contenders)
+            figures[index].append(measure(contenders[index]))
+    return figures
 
 
-def summarise(tenon: list[Measurement], peer: list[Measurement]) -> list[str]:
-    speeds = [p.milliseconds / t.milliseconds for t, p in zip(tenon, peer, strict=True)]
-    times = [median(m.milliseconds for m in side) for side in (tenon, peer)]
-    peaks = [median(m.mebibytes for m in side) for side in (tenon, peer)]
-    return [
-        *(f"{time:.1f}" for time in times),
-        f"{median(speeds):.2f} ({min(speeds):.2f} to {max(speeds):.2f})",
-        *(f"{peak:.0f}" for peak in peaks),
-        f"{peaks[0] / peaks[1]:.2f}",
-    ]
+def ratio_with_range(numerators: Sequence[float], denominators: Sequence[float]) -> str:
+    """Divides round by round, so that a slow minute cancels out."""
+    ratios = [above / below for above, below in zip(numerators, denominators, strict=True)]
+    return f"{median(ratios):.2f} ({min(ratios):.2f} to {max(ratios):.2f})"
 
 
-def print_row(cells: list[str]) -> None:
-    print("|", " | ".join(cells), "|", flush=True)
+def format_row(cells: Sequence[str]) -> str:
+    return f"| {' | '.join(cells)} |"
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("cases", type=Path, nargs="+", help="folders in the standard test layout")
-    parser.add_argument("--threads", type=int, default=len(os.sched_getaffinity(0)))
-    parser.add_argument("--rounds", type=int, default=7, help="processes for each contender")
-    parser.add_argument("--runs", type=int, default=40, help="timed runs in each process")
-    args = parser.parse_args()
-    if min(args.threads, args.rounds, args.runs) < 1:
-        parser.error("--threads, --rounds and --runs must be at least 1")
-
-    print(f"ONNX Runtime {version('onnxruntime')}, fp32, {args.threads} threads.")
-    print("Tenon leads where the speed ratio is above 1 and the memory ratio below 1.\n")
-    print_row(COLUMNS)
-    print_row(["---"] * len(COLUMNS))
-    flags = ["-x", str(args.threads), "-r", str(args.runs)]
-    for case in args.cases:
-        print_row([case.name, *summarise(*take_turns(case, flags, args.rounds))])
-
-
-if __name__ == "__main__":
-    main()
+def print_row(cells: Sequence[str]) -> None:
+    print(format_row(cells), flush=True)
