@@ -3,12 +3,10 @@
 #include <pthread.h>
 
 #include <chrono>
-#include <functional>
-#include <map>
+#include <exception>
 #include <memory>
-#include <mutex>
-#include <system_error>
 
+#include "core/common/log.h"
 #include "core/common/processor.h"
 #include "hwy/cache_control.h"
 
@@ -20,59 +18,46 @@ constexpr uint32_t kOpen = 1U << 31;
 // Long enough to bridge the single-threaded steps between two parallel ones.
 constexpr std::chrono::microseconds kPollingTime(300);
 
-// What each living pool must do in the child of a fork, where its threads no longer exist.
-struct ForkHandlers {
-  std::mutex mutex;
-  std::map<const ThreadPool*, std::function<void()>> of_pool;
-
-  static ForkHandlers& Get() {
-    static auto* const handlers = [] {
-      pthread_atfork([] { Get().mutex.lock(); }, [] { Get().mutex.unlock(); },
-                     [] {
-                       for (const auto& [pool, handler] : Get().of_pool) handler();
-                       Get().mutex.unlock();
-                     });
-      return new ForkHandlers;
-    }();
-    return *handlers;
-  }
-};
+// How many forks lie between the process that first made a pool and this one.
+std::atomic<uint32_t> fork_depth = 0;
 
 }  // namespace
 
 ThreadPool::ThreadPool(const ThreadPoolOptions& options)
     : options_(options), shares_(options.threads) {
-  try {
-    for (int worker = 1; worker < size(); ++worker) {
-      threads_.emplace_back(&ThreadPool::Serve, this, worker);
-    }
-    const std::lock_guard lock(ForkHandlers::Get().mutex);
-    ForkHandlers::Get().of_pool[this] = [this] {
-      // Such a handle can be neither joined nor destroyed, only forgotten.
-      for (std::thread& thread : threads_) std::construct_at(&thread);
-      threads_.clear();
-      gate_ = 0;
-      busy_ = false;
-    };
-  } catch (...) {
-    Stop();
-    throw;
-  }
+  [[maybe_unused]] static const int registered =
+      pthread_atfork(nullptr, nullptr, [] { ++fork_depth; });
+  Start();
 }
 
 ThreadPool::~ThreadPool() {
-  {
-    const std::lock_guard lock(ForkHandlers::Get().mutex);
-    ForkHandlers::Get().of_pool.erase(this);
-  }
-  Stop();
-}
-
-void ThreadPool::Stop() {
+  ForgetParentsThreads();
   stopping_ = true;
   ++job_number_;
   job_number_.notify_all();
   for (std::thread& thread : threads_) thread.join();
+}
+
+// The caller does whatever tasks are left, so a thread that cannot start costs only speed.
+void ThreadPool::Start() {
+  started_at_fork_depth_ = fork_depth;
+  try {
+    for (int worker = 1; worker < size(); ++worker) {
+      threads_.emplace_back(&ThreadPool::Serve, this, worker);
+    }
+  } catch (const std::exception& error) {
+    Log(Severity::kWarning, "only ", threads_.size() + 1, " of ", size(),
+        " threads could start: ", error.what());
+  }
+}
+
+// A forked child has the handles but not the threads, and can neither join nor destroy them.
+bool ThreadPool::ForgetParentsThreads() {
+  if (started_at_fork_depth_ == fork_depth.load(std::memory_order_relaxed)) return false;
+  for (std::thread& thread : threads_) std::construct_at(&thread);
+  threads_.clear();
+  gate_ = 0;
+  return true;
 }
 
 void ThreadPool::For(int64_t tasks, absl::FunctionRef<void(int64_t, int)> body) {
@@ -80,14 +65,7 @@ void ThreadPool::For(int64_t tasks, absl::FunctionRef<void(int64_t, int)> body) 
     for (int64_t task = 0; task < tasks; ++task) body(task, 0);
     return;
   }
-  if (threads_.empty()) {
-    try {
-      for (int worker = 1; worker < size(); ++worker) {
-        threads_.emplace_back(&ThreadPool::Serve, this, worker);
-      }
-    } catch (const std::system_error&) {  // NOLINT(bugprone-empty-catch)
-    }
-  }
+  if (ForgetParentsThreads()) Start();
   for (int worker = 0; worker < size(); ++worker) {
     shares_[worker].next.store(tasks * worker / size(), std::memory_order_relaxed);
     shares_[worker].end = tasks * (worker + 1) / size();

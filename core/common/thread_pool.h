@@ -21,6 +21,7 @@ struct ThreadPoolOptions {
 //
 // Any thread may call it. It serves one caller at a time; the others run their tasks themselves,
 // since the cores are busy anyway. So a result must not depend on which worker ran a task.
+// In the child of a fork, it starts new threads when it is first used.
 class ThreadPool {
  public:
   explicit ThreadPool(const ThreadPoolOptions& options = {});
@@ -54,10 +55,11 @@ class ThreadPool {
     int64_t end;
   };
 
+  void Start();
+  bool ForgetParentsThreads();
   void Serve(int worker);
   void AwaitJobAfter(uint32_t seen);
   void Work(int worker);
-  void Stop();
 
   const ThreadPoolOptions options_;
   std::vector<Share> shares_;
@@ -70,6 +72,7 @@ class ThreadPool {
   // for those inside, so a thread that is asleep or has lost its core delays nobody.
   alignas(64) std::atomic<uint32_t> gate_ = 0;
   std::vector<std::thread> threads_;
+  uint32_t started_at_fork_depth_ = 0;
 };
 
 }  // namespace tenon
