@@ -39,8 +39,6 @@ export HF_HUB_DISABLE_TELEMETRY := 1
 export PYTHONPATH := $(CURDIR)/build/release/python
 export TENON_RANDOM_GRAPHS := $(CURDIR)/$(DATA)/random
 export TENON_TRAINED_MODELS := $(CURDIR)/$(MODELS)
-export TENON_ONNX_TEST_DATA := \
-  $(CURDIR)/build/env/lib/python3.11/site-packages/onnx/backend/test/data
 
 build: build-release
 	echo ../../../../release/python >build/env/lib/python3.11/site-packages/tenon.pth

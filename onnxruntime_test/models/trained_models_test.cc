@@ -31,6 +31,10 @@ TestCase Trained(const std::string& name) {
   return TestCaseOf(std::filesystem::path(folder) / name / "model.onnx");
 }
 
+InferenceSession OpenVerified(const TestCase& test_case) {
+  return InferenceSession(test_case.model, {.config = {{"tenon.verify_plans", "1"}}});
+}
+
 // The place of the largest element along the last axis, for each row.
 std::vector<int64_t> ArgMax(const OrtValue& scores) {
   const int64_t width = scores.shape().back();
@@ -59,13 +63,13 @@ void ExpectDataSetsMatch(const InferenceSession& session, const TestCase& test_c
 
 TEST(MiniLm, MatchesOnPaddedBatches) {
   const TestCase minilm = Trained("minilm");
-  ExpectDataSetsMatch(InferenceSession(minilm.model), minilm, kEmbeddingTolerance);
+  ExpectDataSetsMatch(OpenVerified(minilm), minilm, kEmbeddingTolerance);
 }
 
 TEST(MiniLm, WarmRunWithBoundOutputsAllocatesNothing) {
   if (!AllocationCounter::kAvailable) GTEST_SKIP() << "a sanitizer owns the allocator";
   const TestCase minilm = Trained("minilm");
-  const InferenceSession session(minilm.model);
+  const InferenceSession session(minilm.model);  // The verifier would allocate.
   ASSERT_FALSE(minilm.data_sets.empty());
   for (const std::filesystem::path& data_set : minilm.data_sets) {
     const NamedValues inputs = ReadInputs(data_set, session);
@@ -86,7 +90,7 @@ TEST(MiniLm, WarmRunWithBoundOutputsAllocatesNothing) {
 
 TEST(ResNet50, PicksTheSameClasses) {
   const TestCase resnet = Trained("resnet50");
-  const InferenceSession session(resnet.model);
+  const InferenceSession session = OpenVerified(resnet);
   ExpectDataSetsMatch(session, resnet, ReadTolerance(resnet));
   for (const std::filesystem::path& data_set : resnet.data_sets) {
     EXPECT_EQ(ArgMax(session.Run(ReadInputs(data_set, session))[0]),
@@ -96,7 +100,7 @@ TEST(ResNet50, PicksTheSameClasses) {
 
 TEST(Gpt2, ChoosesTheSameTokensFromItsOwnPast) {
   const TestCase gpt2 = Trained("gpt2");
-  const InferenceSession session(gpt2.model);
+  const InferenceSession session = OpenVerified(gpt2);
   ExpectDataSetsMatch(session, gpt2, ReadTolerance(gpt2));
 
   std::ifstream file(gpt2.model.parent_path() / "greedy_tokens.txt");
