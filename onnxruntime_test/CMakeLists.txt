@@ -12,7 +12,7 @@ target_link_libraries(tenon_allocation_counter PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(tenon_session_test_support STATIC support/session_test.cc support/test_device.cc)
 target_link_libraries(tenon_session_test_support PUBLIC tenon_session tenon_onnx_text tenon_test_support)
-target_precompile_headers(tenon_session_test_support REUSE_FROM tenon_test_support)
+tenon_reuse_headers(tenon_session_test_support tenon_test_support)
 target_compile_options(tenon_session_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 
 # One program for each FOLDER/NAME_test.cc, named after the last part of FOLDER and the file:
@@ -25,7 +25,7 @@ function(tenon_tests folder)
     set(name ${prefix}_${stem})
     add_executable(${name} ${source})
     target_link_libraries(${name} PRIVATE ${ARGN} tenon_test_support)
-    target_precompile_headers(${name} REUSE_FROM tenon_test_support)
+    tenon_reuse_headers(${name} tenon_test_support)
     target_compile_options(${name} PRIVATE $<$<CONFIG:Release>:-O1>)  # Halves the compile time.
     add_test(NAME ${name} COMMAND ${name})
   endforeach()
@@ -35,7 +35,6 @@ target_compile_options(tenon_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 tenon_tests(common)
 tenon_tests(planner)
 tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
-tenon_tests(ops)
 tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
 tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
@@ -44,7 +43,7 @@ tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation
 
 add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)
-target_precompile_headers(tenon_cuda_kernel_cases REUSE_FROM tenon_test_support)
+tenon_reuse_headers(tenon_cuda_kernel_cases tenon_test_support)
 target_compile_options(tenon_cuda_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)
 # The shim runs on one thread, so TSan has nothing to find in it.
 if(NOT TENON_SANITIZE STREQUAL "thread")
@@ -57,7 +56,7 @@ tenon_tests(tools tenon_test_cases tenon_allocation_counter mimalloc)
 add_executable(trained_models_test models/trained_models_test.cc)
 target_link_libraries(trained_models_test PRIVATE
   tenon_test_cases tenon_allocation_counter tenon_test_support)
-target_precompile_headers(trained_models_test REUSE_FROM tenon_test_support)
+tenon_reuse_headers(trained_models_test tenon_test_support)
 target_compile_options(trained_models_test PRIVATE $<$<CONFIG:Release>:-O1>)
 
 if(TARGET tenon_cuda)

@@ -11,7 +11,7 @@ add_library(tenon_cuda_shim STATIC cuda_runtime.cc provider.cc ${device_sources}
   ${PROJECT_SOURCE_DIR}/core/providers/cuda/reshape.cc)
 target_include_directories(tenon_cuda_shim BEFORE PUBLIC .)
 target_link_libraries(tenon_cuda_shim PUBLIC tenon_framework PRIVATE GTest::gmock)
-target_precompile_headers(tenon_cuda_shim REUSE_FROM tenon_test_support)
+tenon_reuse_headers(tenon_cuda_shim tenon_test_support)
 target_compile_options(tenon_cuda_shim
   PUBLIC -Wno-unknown-pragmas
   PRIVATE -fno-strict-aliasing $<$<CONFIG:Release>:-O1>)
