@@ -5,7 +5,6 @@
 #include <algorithm>
 #include <atomic>
 #include <chrono>
-
 #include <iostream>
 #include <span>
 #include <thread>

@@ -16,7 +16,7 @@ from onnxruntime_test.python import graphs
 
 MODELS = {"relu": graphs.RELU, "square": graphs.SQUARE}
 
-# Each is a program that prints one number. Both packages import NumPy, whose time would drown theirs.
+# Each is a program that prints one number. NumPy is imported first: its time would drown the rest.
 PRELUDE = """
 import importlib, sys, time, timeit
 import numpy as np

@@ -3,10 +3,24 @@
 #include <mimalloc.h>
 #include <sys/mman.h>
 
+#include <new>
+
 namespace tenon {
 namespace {
 
 constexpr size_t kSmallestMapping = size_t{256} << 10;
+
+// A sanitizer cannot see into the prebuilt mimalloc. ASan would miss every overrun of its blocks,
+// and TSan would take a block that another thread has freed for one that it still shares.
+#if defined(__SANITIZE_ADDRESS__) || defined(__SANITIZE_THREAD__)
+void* NewBlock(size_t bytes) {
+  return operator new(bytes, std::align_val_t{kHostAlignment}, std::nothrow);
+}
+void DeleteBlock(void* block) { operator delete(block, std::align_val_t{kHostAlignment}); }
+#else
+void* NewBlock(size_t bytes) { return mi_malloc_aligned(bytes, kHostAlignment); }
+void DeleteBlock(void* block) { mi_free(block); }
+#endif
 
 }  // namespace
 
@@ -20,9 +34,9 @@ absl::Status OutOfMemory(size_t bytes, Location location) {
 }
 
 absl::StatusOr<Storage> AllocateHost(size_t bytes) {
-  void* block = mi_malloc_aligned(bytes, kHostAlignment);
+  void* block = NewBlock(bytes);
   if (block == nullptr) return OutOfMemory(bytes, Location::kHost);
-  return Storage(block, mi_free);
+  return Storage(block, DeleteBlock);
 }
 
 absl::StatusOr<Storage> AllocatePages(size_t bytes) {
