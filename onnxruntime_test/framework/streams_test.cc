@@ -71,6 +71,18 @@ TEST(Device, ShapeArithmeticStaysOnTheHostAndSplitsNoRegion) {
   EXPECT_THAT(scaled.Run({3, 6, 9}), ElementsAre(-1, -2, -3));
 }
 
+TEST(Device, WeightsShareOneAllocation) {
+  const DeviceSession affine(
+      R"(g (float[N] x) => (float[N] y) <float[1] a = {2}, float[1] b = {5}> {
+    scaled = Mul(x, a)
+    shifted = Add(scaled, b)
+    y = Mul(shifted, a)
+  })");
+  EXPECT_EQ(affine.device->allocations(), 1);
+  EXPECT_EQ(ValueOrThrow(affine.session->Plan({{"x", {2}}})).weight_bytes, 2 * kDeviceAlignment);
+  EXPECT_THAT(affine.Run({1, -1}), ElementsAre(14, 6));
+}
+
 TEST(Device, ARegionIsReplayedWhileItsBindingHolds) {
   const DeviceSession diamond(kDiamond);
   EXPECT_THAT(diamond.Run({1, -1}), ElementsAre(2, 4));
