@@ -20,6 +20,7 @@
 // These must follow foreach_target.h.
 #include "hwy/aligned_allocator.h"
 #include "hwy/highway.h"
+#include "hwy/nanobenchmark.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::HWY_NAMESPACE {
