@@ -21,6 +21,7 @@ tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mi
 tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+include(cmake/MemoryPage.cmake)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(tools)
