@@ -6,13 +6,15 @@
 #   make test-asan    the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer
 #   make test-tsan    the C++ tests under ThreadSanitizer
 #   make test-models  trained models and Python libraries, against ONNX Runtime
+#   make test-page    the page of `tenon plan --html`, in Firefox
 #   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
-.PHONY: build demo test test-asan test-tsan test-models wheel test-packages bench gpu-bundle lint
+.PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
+        gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -62,6 +64,9 @@ test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet5
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
 	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
+
+test-page: build build/page.stamp
+	$(VENV)/pytest --quiet onnxruntime_test/page
 
 wheel: build/venv.stamp
 	rm -rf dist build/linux_wheel
@@ -129,6 +134,11 @@ build/bench.stamp build/export.stamp: build/%.stamp: requirements/%.txt build/pe
 build/libraries.stamp: requirements/libraries.txt | build/venv.stamp
 	$(ENV)/python -m venv --without-pip build/libraries
 	$(VENV)/uv pip install --quiet --python build/libraries --requirement $<
+	touch $@
+
+build/page.stamp: onnxruntime_test/page/environment.yml requirements/page.txt build/venv.stamp
+	scripts/create_env.sh $< build/browser
+	$(VENV)/python -m pip install --quiet --no-compile --requirement requirements/page.txt
 	touch $@
 
 # Test data.

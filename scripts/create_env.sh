@@ -1,8 +1,9 @@
 #!/bin/sh
-# Creates build/env from the given conda environment file, or brings it up to date. Run from the
-# repository root.
+# Usage: create_env.sh FILE [FOLDER]
+# Creates FOLDER, by default build/env, from a conda environment file, or brings it up to date. Run
+# from the repository root.
 set -eu
-prefix=$PWD/build/env
+prefix=$PWD/${2:-build/env}
 
 # A link stands for an environment that is kept elsewhere.
 [ -L "$prefix" ] && exit
