@@ -81,18 +81,15 @@ struct Tile {
   int64_t prefetch_step;
 };
 
-// Each element has one sum, taken in order, so its bits do not depend on how the product was cut.
+// The sums start at zero and meet `initial` at the end: a sum that ran on through every depth block
+// would have twice the rounding error.
 template <int kRows, int kVectors>
 void MultiplyTile(const Tile& tile) {
   V sums[kRows][kVectors];
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
-    const float* initial = tile.initial.data + r * tile.initial.row_stride;
     HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = tile.initial.column_stride == 0 ? hn::Set(d, *initial)
-                                                   : hn::LoadU(d, initial + v * kLanes);
-    }
+    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
   }
 
   const MatrixView a = tile.a;
@@ -111,14 +108,19 @@ void MultiplyTile(const Tile& tile) {
     }
   }
 
+  const MatrixView initial = tile.initial;
   float* const c = tile.c;
   const int64_t c_row_stride = tile.c_row_stride;
   const bool rectify = tile.rectify;
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
+    const float* const row = initial.data + r * initial.row_stride;
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
-      hn::StoreU(rectify ? Rectify(sums[r][v]) : sums[r][v], d, c + r * c_row_stride + v * kLanes);
+      const V before =
+          initial.column_stride == 0 ? hn::Set(d, *row) : hn::LoadU(d, row + v * kLanes);
+      const V sum = hn::Add(before, sums[r][v]);
+      hn::StoreU(rectify ? Rectify(sum) : sum, d, c + r * c_row_stride + v * kLanes);
     }
   }
 }
