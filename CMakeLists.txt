@@ -3,6 +3,7 @@ project(Tenon VERSION 0.1.0 LANGUAGES CXX)
 
 option(TENON_BUILD_TESTS "Build the tests" ON)
 option(TENON_BUILD_PYTHON "Build the Python package, unless there is a sanitizer" ON)
+option(TENON_MEMORY_PROFILE "Record the memory of every request" OFF)
 set(TENON_SANITIZE "" CACHE STRING "Empty, address (which brings UBSan) or thread")
 
 include(cmake/Flags.cmake)
@@ -11,8 +12,8 @@ include(cmake/Targets.cmake)
 
 # One target for each folder, lowest level first.
 tenon_library(common core/common
-  PUBLIC absl::status absl::statusor absl::strings absl::flat_hash_map absl::flat_hash_set
-         absl::function_ref Microsoft.GSL::GSL hwy::hwy Threads::Threads)
+  PUBLIC absl::status absl::statusor absl::strings absl::cord absl::function_ref absl::str_format
+         Microsoft.GSL::GSL hwy::hwy Threads::Threads)
 tenon_library(planner core/planner)
 tenon_library(graph core/graph PUBLIC tenon_common PRIVATE ONNX::onnx protobuf::libprotobuf)
 tenon_library(ops core/ops PUBLIC tenon_graph)
@@ -22,6 +23,8 @@ tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/MemoryPage.cmake)
+set_source_files_properties(core/session/inference_session.cc PROPERTIES
+  COMPILE_OPTIONS -DTENON_MEMORY_PROFILE=$<BOOL:${TENON_MEMORY_PROFILE}>)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(tools)

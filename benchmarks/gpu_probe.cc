@@ -245,10 +245,11 @@ void ReportMemory(const TestCase& test_case, const SessionOptions& options,
     shapes[name].assign(feed.shape().begin(), feed.shape().end());
   const MemoryPlan plan = session.Plan(shapes);
   report["cold_allocations"] = watch.count();
-  report["bytes"] = {{"planned", plan.weight_bytes + plan.arena_bytes},
-                     {"allocated on the device", watch.device_bytes()},
-                     {"allocated as pinned", watch.pinned_bytes()},
-                     {"taken from the device", free_before - FreeDeviceBytes()}};
+  report["bytes"] = {
+      {"planned", plan.devices.at("cuda").weight_bytes + plan.devices.at("cuda").arena_bytes},
+      {"allocated on the device", watch.device_bytes()},
+      {"allocated as pinned", watch.pinned_bytes()},
+      {"taken from the device", free_before - FreeDeviceBytes()}};
 }
 
 Json Measure(const std::filesystem::path& folder, int runs, int tokens) {

@@ -13,7 +13,7 @@ add_compile_options(
   "$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers;-Wno-psabi>")
 
 if(TENON_SANITIZE STREQUAL "address")
-  # Abseil's hash maps do not compile with UBSan's three null checks.
+  # Abseil's hash maps, which protobuf includes, do not compile with UBSan's three null checks.
   set(sanitizer_flags -fsanitize=address,undefined -fno-sanitize-recover=all
       -fno-sanitize=null,nonnull-attribute,returns-nonnull-attribute)
 elseif(TENON_SANITIZE STREQUAL "thread")

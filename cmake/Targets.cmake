@@ -2,7 +2,7 @@ include_directories(${PROJECT_SOURCE_DIR} ${PROJECT_SOURCE_DIR}/include)
 
 set(TENON_PRECOMPILED_HEADERS
   <algorithm> <any> <cmath> <functional> <map> <memory> <mutex> <optional> <span> <string> <variant>
-  <vector> <absl/container/flat_hash_map.h> <absl/container/flat_hash_set.h>
+  <unordered_map> <unordered_set> <vector>
   <absl/functional/function_ref.h> <absl/status/statusor.h> <absl/strings/str_cat.h>
   <absl/strings/str_join.h>)
 

@@ -41,6 +41,12 @@ tenon_tests(providers/cpu)
 tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter
   nlohmann_json::nlohmann_json)
 
+if(NOT TENON_SANITIZE STREQUAL "thread")  # TSan's own operator new cannot be replaced.
+  tenon_tests(failure tenon_session_test_support)
+  target_link_options(failure_allocation_test PRIVATE LINKER:--wrap=mmap,--wrap=mi_malloc_aligned)
+  target_link_libraries(failure_allocation_test PRIVATE mimalloc)
+endif()
+
 add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)
 tenon_reuse_headers(tenon_cuda_kernel_cases tenon_test_support)

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <ranges>
+#include <unordered_map>
 #include <utility>
 
 namespace tenon {
@@ -18,10 +19,10 @@ class AllocationPlanner {
   void Plan() {
     FindUsers();
     for (ValueIndex value = 0; value < std::ssize(plan_.values); ++value) SettleLifetime(value);
-    for (StepIndex step = 0; plan_.options.reuse && step < std::ssize(plan_.steps); ++step) {
-      FindOverwritableInputs(step);
-    }
     for (Segment& segment : plan_.segments) {
+      for (StepIndex step = segment.begin; plan_.options.reuse && step < segment.end; ++step) {
+        FindOverwritableInputs(segment, step);
+      }
       for (const Location location : kLocations) FindConflicts(segment, location);
     }
   }
@@ -67,30 +68,42 @@ class AllocationPlanner {
     if (value.kind == AllocKind::kOwned) last.releases.push_back(index);
   }
 
-  void FindOverwritableInputs(StepIndex index) {
+  void FindOverwritableInputs(Segment& segment, StepIndex index) {
     const Step& step = plan_.steps[index];
-    if (step.kind != StepKind::kCompute || plan_.outputs(step)[0] == kNone) return;
+    const bool copies = step.kind == StepKind::kCopy && !step.on_device;
+    if ((step.kind != StepKind::kCompute && !copies) || plan_.outputs(step)[0] == kNone) return;
     ValuePlan& output = plan_.values[plan_.outputs(step)[0]];
-    if (output.kind != AllocKind::kArena) return;
+    // A device's libraries count on the arena's alignment, which the caller's memory may lack.
+    const bool host_fetch = output.kind == AllocKind::kFetch && output.location == Location::kHost;
+    if (output.kind != AllocKind::kArena && !host_fetch) return;
 
-    const InputSet allowed = step.node->op->traits().in_place_inputs;
-    plan_.ForEachRead(step, [&](int position, ValueIndex candidate) {
+    output.joins = copies || step.node->kernel->traits().joins_inputs;
+    const InputSet allowed =
+        output.joins ? InputSet::All() : step.node->op->traits().in_place_inputs;
+    // Through another alias, this very step might read an element that it has already written.
+    std::unordered_map<ValueIndex, ValueIndex> only_alias;
+    plan_.ForEachRead(step, [&](int position, ValueIndex input) {
+      const auto [known, is_first] = only_alias.try_emplace(plan_.values[input].base, input);
+      if (!allowed.contains(position) || known->second != input || (output.joins && !is_first)) {
+        known->second = kNone;
+      }
+    });
+    plan_.ForEachRead(step, [&](int, ValueIndex candidate) {
       const ValuePlan& input = plan_.values[candidate];
-      if (!allowed.contains(position) || input.strided || input.location != output.location ||
-          plan_.values[input.base].kind != AllocKind::kArena ||
+      if (only_alias[input.base] != candidate || input.strided ||
+          input.location != output.location || plan_.values[input.base].kind != AllocKind::kArena ||
           BitsPerElement(input.type.element) != BitsPerElement(output.type.element)) {
         return;
       }
-      bool safe = std::ranges::all_of(std::views::reverse(users_[input.base]), [&](StepIndex user) {
-        return user == index || order_.Precedes(user, index);
-      });
-      // Through another alias, this very step might read an element that it has already written.
-      plan_.ForEachRead(step, [&](int i, ValueIndex other) {
-        if (plan_.values[other].base == input.base)
-          safe &= other == candidate && allowed.contains(i);
-      });
-      if (safe) output.may_overwrite.push_back(candidate);
+      if (std::ranges::all_of(std::views::reverse(users_[input.base]), [&](StepIndex user) {
+            return user == index || order_.Precedes(user, index);
+          })) {
+        output.may_overwrite.push_back(candidate);
+      }
     });
+    if (!output.may_overwrite.empty()) {
+      segment.arenas[output.location].heirs.push_back(plan_.outputs(step)[0]);
+    }
   }
 
   // Two buffers may share bytes only if every use of one is sure to precede the other's first.

@@ -1,5 +1,6 @@
 #include "core/framework/allocator.h"
 
+#include <malloc.h>
 #include <mimalloc.h>
 #include <sys/mman.h>
 
@@ -31,6 +32,11 @@ std::string_view LocationName(Location location) {
 absl::Status OutOfMemory(size_t bytes, Location location) {
   return absl::ResourceExhaustedError(
       absl::StrCat("cannot allocate ", bytes, " bytes of ", LocationName(location), " memory"));
+}
+
+void ReturnFreePages() {
+  mi_collect(/*force=*/true);
+  malloc_trim(0);
 }
 
 absl::StatusOr<Storage> AllocateHost(size_t bytes) {

@@ -1,7 +1,7 @@
 #include "core/framework/control_flow.h"
 
+#include <cstring>
 #include <limits>
-#include <memory>
 #include <utility>
 #include <vector>
 
@@ -11,13 +11,16 @@ namespace {
 // Keeps each fetch as a value of its own.
 class OwningSink final : public FetchSink {
  public:
-  explicit OwningSink(std::span<OrtValue> values) : values_(values) {}
+  OwningSink(std::span<OrtValue> values, RequestMemory& memory)
+      : values_(values), memory_(memory) {}
 
   // A tensor that is already there is written over if its shape is right.
   absl::StatusOr<void*> AddressFor(size_t fetch, const Tensor& tensor) override {
     OrtValue& value = values_[fetch];
     if (!value.is_tensor() || TensorOf(value).shape != tensor.shape) {
-      TENON_ASSIGN_OR_RETURN(value, AllocateTensor(tensor.type, tensor.shape));
+      value = {};
+      TENON_ASSIGN_OR_RETURN(value,
+                             AllocateTensor(tensor.type, tensor.shape, memory_.host_values()));
     }
     return value.data();
   }
@@ -29,16 +32,18 @@ class OwningSink final : public FetchSink {
 
  private:
   std::span<OrtValue> values_;
+  RequestMemory& memory_;
 };
 
 class ParentSink final : public FetchSink {
  public:
-  explicit ParentSink(Args outputs) : outputs_(outputs) {}
+  ParentSink(Args outputs, RequestMemory& memory) : outputs_(outputs), memory_(memory) {}
 
   absl::StatusOr<void*> AddressFor(size_t fetch, const Tensor& tensor) override {
     const auto output = static_cast<int>(fetch);
     if (outputs_.has(output)) return outputs_[output].data;
-    TENON_ASSIGN_OR_RETURN(omitted_.emplace_back(), AllocateHost(tensor.byte_size()));
+    TENON_ASSIGN_OR_RETURN(omitted_.emplace_back(),
+                           memory_.AllocateValue(Location::kHost, tensor.byte_size()));
     return omitted_.back().get();
   }
 
@@ -48,20 +53,26 @@ class ParentSink final : public FetchSink {
 
  private:
   Args outputs_;
+  RequestMemory& memory_;
   std::vector<Storage> omitted_;
 };
 
 // One output of a Loop's body, from every iteration, along a new first axis.
 class Scan {
  public:
-  absl::StatusOr<void*> Grow(const Tensor& next) {
+  absl::StatusOr<void*> Grow(const Tensor& next, HostAllocator allocate) {
     if (count_++ == 0) shape_ = next.shape;
     if (next.shape != shape_) {
       return InvalidArgument("a scan output changed shape from ", shape_, " to ", next.shape);
     }
-    const size_t used = bytes_->size();
-    bytes_->resize(used + next.byte_size());
-    return bytes_->data() + used;
+    const size_t used = (count_ - 1) * next.byte_size();
+    if (count_ > capacity_) {
+      capacity_ = count_ + count_ / 2;
+      TENON_ASSIGN_OR_RETURN(Storage larger, allocate(capacity_ * next.byte_size()));
+      if (used > 0) std::memcpy(larger.get(), bytes_.get(), used);
+      bytes_ = std::move(larger);
+    }
+    return static_cast<std::byte*>(bytes_.get()) + used;
   }
 
   // `shape` stands in for that of the iterations when there were none.
@@ -69,23 +80,24 @@ class Scan {
     Dims stacked = {count_};
     stacked.append(count_ > 0 ? shape_ : shape);
     TENON_RETURN_IF_ERROR(ByteSize(type, stacked).status());
-    return WrapTensor(Tensor::Dense(type, stacked, bytes_->data()), bytes_);
+    return WrapTensor(Tensor::Dense(type, stacked, bytes_.get()), bytes_);
   }
 
  private:
   int64_t count_ = 0;
   Dims shape_;
-  std::shared_ptr<std::vector<std::byte>> bytes_ = std::make_shared<std::vector<std::byte>>();
+  int64_t capacity_ = 0;
+  Storage bytes_;
 };
 
 // The body takes (iteration, condition, state...) and makes (condition, state..., scans...).
 class Loop final : public FetchSink {
  public:
-  Loop(ExecutionFrame& frame, StepIndex index)
+  Loop(ExecutionFrame& frame, StepIndex index, ExecutionFrame& body)
       : frame_(frame),
         index_(index),
         step_(frame.plan().steps[index]),
-        body_(frame.child(index, 0)),
+        body_(body),
         state_(step_.input_count - step_.node->subgraphs[0].capture_count - 2),
         next_state_(state_.size()),
         scans_(body_.plan().fetches.size() - 1 - state_.size()) {}
@@ -97,7 +109,8 @@ class Loop final : public FetchSink {
     for (size_t i = 0; i < state_.size(); ++i) {
       state_[i] = frame_.Lend(frame_.plan().inputs(step_)[2 + i]);
       if (state_[i].is_tensor()) {
-        TENON_ASSIGN_OR_RETURN(state_[i], Clone(state_[i]));  // It will be written over.
+        // It will be written over.
+        TENON_ASSIGN_OR_RETURN(state_[i], Clone(state_[i], frame_.memory().host_values()));
       }
     }
     for (; iteration_ < limit && go_on_ != 0; ++iteration_) {
@@ -129,7 +142,7 @@ class Loop final : public FetchSink {
     body_.SetFeed(1, Tensor::Dense(DataType::kBool, {}, &condition_));
     for (size_t i = 0; i < state_.size(); ++i)
       TENON_RETURN_IF_ERROR(body_.SetFeed(2 + i, state_[i]));
-    return frame_.FeedCaptures(index_, 0);
+    return frame_.Enter(index_, 0).status();
   }
 
   absl::Status Iterate(const RunControl& control) {
@@ -167,12 +180,13 @@ class Loop final : public FetchSink {
       TENON_RETURN_IF_ERROR(ExpectOneElement(tensor, "condition"));
       return &go_on_;
     }
-    if (fetch <= state_.size()) return OwningSink(next_state_).AddressFor(fetch - 1, tensor);
-    return scans_[fetch - 1 - state_.size()].Grow(tensor);
+    if (fetch <= state_.size())
+      return OwningSink(next_state_, frame_.memory()).AddressFor(fetch - 1, tensor);
+    return scans_[fetch - 1 - state_.size()].Grow(tensor, frame_.memory().host_values());
   }
 
   absl::Status Take(size_t fetch, const OrtValue& value) override {
-    return OwningSink(next_state_).Take(fetch - 1, value);
+    return OwningSink(next_state_, frame_.memory()).Take(fetch - 1, value);
   }
 
   ExecutionFrame& frame_;
@@ -190,24 +204,25 @@ class Loop final : public FetchSink {
 }  // namespace
 
 absl::Status RunPlannedIf(ExecutionFrame& frame, StepIndex step, const RunControl& control) {
-  TENON_ASSIGN_OR_RETURN(const size_t branch, frame.ChosenBranch(step));
-  TENON_RETURN_IF_ERROR(frame.FeedCaptures(step, branch));
+  TENON_ASSIGN_OR_RETURN(const size_t chosen, frame.ChosenBranch(step));
+  TENON_ASSIGN_OR_RETURN(ExecutionFrame* const branch, frame.Enter(step, chosen));
   const ComputeContext context = frame.ContextOf(step);
-  ParentSink sink(context.outputs);
-  return Execute(frame.child(step, branch), sink, control, context.scratch);
+  ParentSink sink(context.outputs, frame.memory());
+  return Execute(*branch, sink, control, context.scratch);
 }
 
 absl::Status RunDynamicIf(ExecutionFrame& frame, StepIndex step, const RunControl& control,
                           std::span<OrtValue> outputs) {
-  TENON_ASSIGN_OR_RETURN(const size_t branch, frame.ChosenBranch(step));
-  TENON_RETURN_IF_ERROR(frame.FeedCaptures(step, branch));
-  OwningSink sink(outputs);
-  return Execute(frame.child(step, branch), sink, control);
+  TENON_ASSIGN_OR_RETURN(const size_t chosen, frame.ChosenBranch(step));
+  TENON_ASSIGN_OR_RETURN(ExecutionFrame* const branch, frame.Enter(step, chosen));
+  OwningSink sink(outputs, frame.memory());
+  return Execute(*branch, sink, control);
 }
 
 absl::Status RunLoop(ExecutionFrame& frame, StepIndex step, const RunControl& control,
                      std::span<OrtValue> outputs) {
-  return Loop(frame, step).Run(control, outputs);
+  TENON_ASSIGN_OR_RETURN(ExecutionFrame* const body, frame.Enter(step, 0));
+  return Loop(frame, step, *body).Run(control, outputs);
 }
 
 }  // namespace tenon

@@ -18,6 +18,7 @@ absl::Status Compute(const Provider& provider, const Model& model, const Node& n
   }
   WeightStore weights;
   TENON_ASSIGN_OR_RETURN(const auto kernel, provider.MakeKernel({model, node, op, weights}));
+  TENON_RETURN_IF_ERROR(weights.Fill());
   std::any params;
   PrepareContext prepare = {args.inputs(), args.outputs(), 1, params};
   TENON_RETURN_IF_ERROR(kernel->Prepare(prepare));

@@ -11,13 +11,23 @@ namespace {
 // A longer value, such as NonZero's input, costs as much to compare as to bind again.
 constexpr size_t kMostWatchedBytes = 4096;
 
+// Shape arithmetic up to this size is part of the frame's own tables, and no limit counts it.
+constexpr size_t kMostUncountedBytes = 4096;
+
+// Arenas go when this many requests in a row have left more than half of them, and this many
+// bytes, unused.
+constexpr int kOversizedRuns = 32;
+constexpr size_t kOversizedBytes = size_t{1} << 20;
+
 }  // namespace
 
 ExecutionFrame::ExecutionFrame(const SequentialExecutionPlan& plan, const Runtime& runtime,
-                               const ExecutionFrame* parent)
+                               ExecutionFrame* parent)
     : plan_(plan),
       runtime_(runtime),
       parent_(parent),
+      memory_(parent != nullptr ? parent->memory_
+                                : own_memory_.emplace(runtime, [this] { FreeMemory(); })),
       tensors_(plan.values.size()),
       values_(plan.values.size()),
       steps_(plan.steps.size()),
@@ -38,6 +48,10 @@ ExecutionFrame::ExecutionFrame(const SequentialExecutionPlan& plan, const Runtim
       state.patterns.emplace_back(plan, segment.arenas[location], location);
     }
   }
+}
+
+ExecutionFrame::~ExecutionFrame() {
+  if (own_memory_) own_memory_->claim().Resume();  // Else another thread might free it meanwhile.
 }
 
 void ExecutionFrame::SetFeed(size_t input, const Tensor& tensor) {
@@ -71,40 +85,35 @@ absl::Status ExecutionFrame::Bind(size_t segment_index) {
     }
     steps_[step].bound_at = clock_;
   }
-  for (const Location location : kLocations) {
-    MemoryPattern& pattern = state.patterns[static_cast<size_t>(location)];
-    TENON_RETURN_IF_ERROR(pattern.Update(tensors_, arenas_[location].block.capacity));
-    if (plan_.options.verify) {
-      TENON_RETURN_IF_ERROR(
-          VerifyPattern(plan_, segment, location, tensors_, pattern.offsets(), pattern.bytes()));
-    }
-  }
+  TENON_RETURN_IF_ERROR(BindPatterns(segment_index));
   state.bound_at = clock_;
   return absl::OkStatus();
+}
+
+absl::Status ExecutionFrame::BindPatterns(size_t segment) {
+  for (const Location location : kLocations) {
+    MemoryPattern& pattern = segments_[segment].patterns[static_cast<size_t>(location)];
+    TENON_RETURN_IF_ERROR(pattern.Update(tensors_, arena_capacity(location), runtime_.search));
+    if (plan_.options.verify) {
+      TENON_RETURN_IF_ERROR(VerifyPattern(plan_, plan_.segments[segment], location, tensors_,
+                                          pattern.placements(), pattern.bytes()));
+    }
+  }
+  return absl::OkStatus();
+}
+
+void ExecutionFrame::UnbindPatterns() {
+  for (SegmentState& segment : segments_) segment.bound_at = -1;
 }
 
 const MemoryPattern& ExecutionFrame::pattern(size_t segment, Location location) const {
   return segments_[segment].patterns[static_cast<size_t>(location)];
 }
 
-size_t ExecutionFrame::PlannedBytes(size_t segment) const {
-  size_t bytes = 0;
-  for (const MemoryPattern& pattern : segments_[segment].patterns) bytes += pattern.bytes();
-  for (StepIndex index = plan_.segments[segment].begin; index < plan_.segments[segment].end;
-       ++index) {
-    const Step& step = plan_.steps[index];
-    if (step.kind == StepKind::kDynamic) continue;
-    plan_.ForEachWritten(step, [&](ValueIndex value) {
-      const AllocKind kind = plan_.values[value].kind;
-      if (kind == AllocKind::kBindTime || kind == AllocKind::kOwned)
-        bytes += tensors_[value].byte_size();
-    });
-    if (step.kind == StepKind::kBranch) {  // Its host arena is counted already, as the scratch.
-      const ExecutionFrame& branch = *steps_[index].children[*ChosenBranch(index)];
-      bytes += branch.PlannedBytes(0) - branch.pattern(0, Location::kHost).bytes();
-    }
-  }
-  return bytes;
+size_t ExecutionFrame::ArenaBytes(Location location, size_t segments) const {
+  size_t most = 0;
+  for (size_t i = 0; i < segments; ++i) most = std::max(most, pattern(i, location).bytes());
+  return most;
 }
 
 void ExecutionFrame::SetLayout(ValueIndex value, const Dims& shape, const Dims& strides) {
@@ -180,7 +189,7 @@ absl::Status ExecutionFrame::BindAlias(const Step& step) {
   return absl::OkStatus();
 }
 
-absl::Status ExecutionFrame::BindKernel(StepIndex index) {
+absl::Status ExecutionFrame::BindShapes(StepIndex index) {
   const Step& step = plan_.steps[index];
   StepState& state = steps_[index];
   TENON_RETURN_IF_ERROR(InferShapes(step));
@@ -190,6 +199,13 @@ absl::Status ExecutionFrame::BindKernel(StepIndex index) {
     TENON_RETURN_IF_ERROR(SetShape(output, shapes_[i]));
     state.idle &= output == kNone || tensors_[output].size() == 0;
   }
+  return absl::OkStatus();
+}
+
+absl::Status ExecutionFrame::BindKernel(StepIndex index) {
+  TENON_RETURN_IF_ERROR(BindShapes(index));
+  const Step& step = plan_.steps[index];
+  StepState& state = steps_[index];
   PrepareContext context = {.inputs = {tensors_.data(), plan_.inputs(step)},
                             .outputs = {tensors_.data(), plan_.outputs(step)},
                             .threads = runtime_.intra_op->size(),
@@ -206,11 +222,15 @@ absl::Status ExecutionFrame::Evaluate(StepIndex index) {
 }
 
 absl::Status ExecutionFrame::BindBranch(StepIndex index) {
-  const Step& step = plan_.steps[index];
   TENON_ASSIGN_OR_RETURN(const size_t chosen, ChosenBranch(index));
-  TENON_RETURN_IF_ERROR(FeedCaptures(index, chosen));
-  ExecutionFrame& branch = child(index, chosen);
-  TENON_RETURN_IF_ERROR(branch.Bind(0));
+  TENON_ASSIGN_OR_RETURN(ExecutionFrame* const branch, Enter(index, chosen));
+  TENON_RETURN_IF_ERROR(branch->Bind(0));
+  return BindBranchOutputs(index);
+}
+
+absl::Status ExecutionFrame::BindBranchOutputs(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  const ExecutionFrame& branch = *active_child(index);
   for (int32_t i = 0; i < step.output_count; ++i) {
     TENON_RETURN_IF_ERROR(
         SetShape(plan_.outputs(step)[i], branch.tensors_[branch.plan_.fetches[i]].shape));
@@ -218,32 +238,71 @@ absl::Status ExecutionFrame::BindBranch(StepIndex index) {
   return SetShape(step.scratch, {static_cast<int64_t>(branch.pattern(0, Location::kHost).bytes())});
 }
 
-absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* host_arena) {
+void ExecutionFrame::LendArena(std::span<std::byte> arena) {
+  if (arena.size() != lent_arena_.size()) UnbindPatterns();
+  lent_arena_ = arena;
+}
+
+size_t ExecutionFrame::arena_capacity(Location location) const {
+  const bool lent = location == Location::kHost && !lent_arena_.empty();
+  return lent ? lent_arena_.size() : arenas_[location].block.capacity;
+}
+
+absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* parent_scratch) {
   for (const Location location : kLocations) {
     Arena& arena = arenas_[location];
-    if (location == Location::kHost && host_arena != nullptr) {
-      arena.base = host_arena;
-      continue;
+    const size_t bytes = pattern(segment, location).bytes();
+    if (location == Location::kHost && parent_scratch != nullptr) {
+      arena.base = parent_scratch;
+    } else if (location == Location::kHost && !lent_arena_.empty()) {
+      if (bytes > lent_arena_.size()) {
+        return InvalidArgument("the arena given has ", lent_arena_.size(),
+                               " bytes, but the request needs ", bytes);
+      }
+      arena.base = lent_arena_.data();
+    } else {
+      if (bytes > arena.block.capacity) {
+        arena = {};  // First, so that the old and the new never coexist.
+        TENON_ASSIGN_OR_RETURN(arena.block.storage, memory_.AllocateArena(location, bytes));
+        arena.block.capacity = bytes;
+      }
+      arena.base = static_cast<std::byte*>(arena.block.storage.get());
     }
-    if (const size_t bytes = pattern(segment, location).bytes(); bytes > arena.block.capacity) {
-      arena = {};  // First, so that the old and the new never coexist.
-      TENON_ASSIGN_OR_RETURN(arena.block.storage, location == Location::kHost
-                                                      ? AllocatePages(bytes)
-                                                      : runtime_.Allocate(location, bytes));
-      arena.block.capacity = bytes;
-    }
-    arena.base = static_cast<std::byte*>(arena.block.storage.get());
   }
   return absl::OkStatus();
 }
 
-void ExecutionFrame::FreeArenas() {
+void ExecutionFrame::FreeMemory() {
   arenas_ = {};
-  for (const StepState& step : steps_) {
-    for (const auto& child : step.children) {
-      if (child) child->FreeArenas();
-    }
+  oversized_runs_ = 0;
+  UnbindPatterns();
+  for (const auto& child : children_) child->FreeMemory();
+  for (StepIndex index = 0; index < std::ssize(steps_); ++index) {
+    const Step& step = plan_.steps[index];
+    if (step.kind == StepKind::kBranch) steps_[index].bound_at = -1;
+    if (step.kind != StepKind::kBindTime) continue;
+    plan_.ForEachWritten(step, [&](ValueIndex value) {
+      if (values_[value].block.capacity <= kMostUncountedBytes) return;
+      values_[value].block = {};
+      steps_[index].bound_at = -1;
+    });
   }
+}
+
+size_t ExecutionFrame::NeededArenaBytes() const {
+  size_t needed = 0;
+  for (const Location location : kLocations) {
+    needed += std::min(ArenaBytes(location, segments_.size()), arenas_[location].block.capacity);
+  }
+  for (const auto& child : children_) needed += child->NeededArenaBytes();
+  return needed;
+}
+
+void ExecutionFrame::FreeMemoryIfOversized() {
+  const size_t held = Sum(memory_.held());
+  const bool oversized = held > kOversizedBytes && held > 2 * NeededArenaBytes() + kOversizedBytes;
+  oversized_runs_ = oversized ? oversized_runs_ + 1 : 0;
+  if (oversized_runs_ == kOversizedRuns) FreeMemory();
 }
 
 absl::Status ExecutionFrame::Place(StepIndex index) {
@@ -258,10 +317,12 @@ absl::Status ExecutionFrame::PlaceValue(const Step& step, ValueIndex index) {
   const ValuePlan& value = plan_.values[index];
   Tensor& tensor = tensors_[index];
   switch (value.kind) {
-    case AllocKind::kArena:
+    case AllocKind::kArena: {
+      const auto [fetch, offset] = pattern(step.segment, value.location).placements()[value.buffer];
       tensor.data =
-          arena(value.location) + pattern(step.segment, value.location).offsets()[value.buffer];
+          (fetch == kNone ? arena(value.location) : tensors_[fetch].as<std::byte>()) + offset;
       break;
+    }
     case AllocKind::kAlias:
       tensor.data = tensors_[plan_.inputs(step)[0]].as<std::byte>() + values_[index].alias_offset;
       break;
@@ -270,7 +331,9 @@ absl::Status ExecutionFrame::PlaceValue(const Step& step, ValueIndex index) {
       Block& block = values_[index].block;
       if (const size_t bytes = tensor.byte_size(); bytes > block.capacity) {
         block = {};
-        TENON_ASSIGN_OR_RETURN(block.storage, runtime_.Allocate(value.location, bytes));
+        const bool counted = value.kind == AllocKind::kOwned || bytes > kMostUncountedBytes;
+        TENON_ASSIGN_OR_RETURN(block.storage, counted ? memory_.AllocateValue(value.location, bytes)
+                                                      : AllocateHost(bytes));
         block.capacity = bytes;
       }
       tensor.data = block.storage.get();
@@ -323,35 +386,27 @@ void ExecutionFrame::ReleaseAll() {
     values_[value].block = {};
     values_[value].held = {};
   }
+  // A child that failed before it ran still has its feeds.
+  for (const auto& child : children_) child->ReleaseAll();
 }
 
-ExecutionFrame& ExecutionFrame::child(StepIndex step, size_t subgraph) {
-  std::unique_ptr<ExecutionFrame>& child = steps_[step].children[subgraph];
-  if (!child) {
-    child = std::make_unique<ExecutionFrame>(plan_.steps[step].subplans[subgraph], runtime_, this);
-  }
-  return *child;
-}
-
-absl::Status ExecutionFrame::FeedCaptures(StepIndex index, size_t subgraph) {
+absl::StatusOr<ExecutionFrame*> ExecutionFrame::Enter(StepIndex index, size_t subgraph) {
   const Step& step = plan_.steps[index];
-  const std::vector<LoadedGraph>& graphs = step.node->subgraphs;
-  std::span<const ValueIndex> captures = plan_.inputs(step);
-  for (size_t later = graphs.size() - 1; later > subgraph; --later) {
-    captures = captures.first(captures.size() - graphs[later].capture_count);
+  ExecutionFrame*& child = steps_[index].children[subgraph];
+  if (child == nullptr) {
+    children_.push_back(std::make_unique<ExecutionFrame>(step.subplans[subgraph], runtime_, this));
+    child = children_.back().get();
   }
-  captures = captures.last(graphs[subgraph].capture_count);
-
-  ExecutionFrame& frame = child(index, subgraph);
-  size_t input = graphs[subgraph].inputs.size() - captures.size();
+  const std::span<const ValueIndex> captures = plan_.captures(step, subgraph);
+  size_t input = child->plan_.feeds.size() - captures.size();
   for (const ValueIndex value : captures) {
     if (plan_.values[value].type.is_tensor()) {
-      frame.SetFeed(input++, tensors_[value]);
+      child->SetFeed(input++, tensors_[value]);
     } else {
-      TENON_RETURN_IF_ERROR(frame.SetFeed(input++, values_[value].held));
+      TENON_RETURN_IF_ERROR(child->SetFeed(input++, values_[value].held));
     }
   }
-  return absl::OkStatus();
+  return steps_[index].active_child = child;
 }
 
 absl::StatusOr<size_t> ExecutionFrame::ChosenBranch(StepIndex step) const {

@@ -4,26 +4,18 @@
 #include <cstddef>
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <span>
 #include <vector>
 
 #include "core/framework/execution_plan.h"
 #include "core/framework/memory_pattern.h"
 #include "core/framework/ort_value.h"
+#include "core/framework/request_memory.h"
+#include "core/framework/runtime.h"
 #include "core/framework/stream_set.h"
 
 namespace tenon {
-
-// What a session lends to its frames.
-struct Runtime {
-  ThreadPool* intra_op = nullptr;
-  ThreadPool* inter_op = nullptr;  // Needed by plans with several host streams.
-  const DeviceProvider* device = nullptr;
-
-  absl::StatusOr<Storage> Allocate(Location location, size_t bytes) const {
-    return location == Location::kHost ? AllocateHost(bytes) : device->Allocate(location, bytes);
-  }
-};
 
 // All mutable state of one request: the shape and address of every value, each step's parameters,
 // and the arenas. One thread uses a frame at a time; `plan` and `runtime` must outlive it.
@@ -33,10 +25,14 @@ struct Runtime {
 class ExecutionFrame {
  public:
   ExecutionFrame(const SequentialExecutionPlan& plan, const Runtime& runtime,
-                 const ExecutionFrame* parent = nullptr);
+                 ExecutionFrame* parent = nullptr);
+  ExecutionFrame(const ExecutionFrame&) = delete;
+  ExecutionFrame& operator=(const ExecutionFrame&) = delete;
+  ~ExecutionFrame();
 
   const SequentialExecutionPlan& plan() const { return plan_; }
   const ExecutionFrame* parent() const { return parent_; }  // Null for the main graph.
+  RequestMemory& memory() const { return memory_; }         // Shared with the parent.
 
   // Every feed that the plan reads must be set before each request, with the graph's type. It is
   // never written. Binding reads its elements only if the segment watches them.
@@ -47,16 +43,30 @@ class ExecutionFrame {
   // Cheap when the shapes are unchanged.
   absl::Status Bind(size_t segment);
 
+  // The parts of Bind, for a caller that knows only some values and will not run the frame.
+  absl::Status BindStep(StepIndex step);
+  absl::Status BindShapes(StepIndex step);  // Of a step with a kernel, which is not prepared.
+  absl::Status BindBranchOutputs(StepIndex step);  // Its active child must be bound.
+  absl::Status BindPatterns(size_t segment);
+
   const MemoryPattern& pattern(size_t segment, Location location) const;
-  // What a bound segment holds for its inner values and scratch, at all locations together.
-  size_t PlannedBytes(size_t segment) const;
+  // The largest of the patterns of the first `segments` segments.
+  size_t ArenaBytes(Location location, size_t segments) const;
   std::span<const Tensor> tensors() const { return tensors_; }
 
-  // Backs a bound segment's patterns with memory. `host_arena`, if given, is used in place of the
-  // frame's own.
-  absl::Status ReserveArenas(size_t segment, std::byte* host_arena);
+  // Puts the host's patterns in the caller's memory, until the next call. Empty for the frame's
+  // own.
+  void LendArena(std::span<std::byte> arena);
+  // Backs a bound segment's patterns with memory. `parent_scratch`, if given, is the host's arena.
+  absl::Status ReserveArenas(size_t segment, std::byte* parent_scratch);
   std::byte* arena(Location location) const { return arenas_[location].base; }
-  void FreeArenas();
+  // The bytes that patterns may take without an allocation.
+  size_t arena_capacity(Location location) const;
+
+  // Between requests: frees all that memory() holds. The next binding is as tight as a new frame's.
+  void FreeMemory();
+  // The same, if the arenas have been far too large for many calls in a row.
+  void FreeMemoryIfOversized();
 
   // Gives an address to a fetch of a bound segment, and to what a step of it writes.
   void PlaceFetch(size_t fetch, void* address) { tensors_[plan_.fetches[fetch]].data = address; }
@@ -76,10 +86,11 @@ class ExecutionFrame {
   // Ends a request: frees every owned value and lets go of the feeds.
   void ReleaseAll();
 
-  // The frame of one of a step's subgraphs. It is made when first asked for.
-  ExecutionFrame& child(StepIndex step, size_t subgraph);
-  // Feeds that frame the values that its graph captures.
-  absl::Status FeedCaptures(StepIndex step, size_t subgraph);
+  // Makes the frame of one of a step's subgraphs its active child, and feeds it the values that
+  // its graph captures. The frame is made when first asked for.
+  absl::StatusOr<ExecutionFrame*> Enter(StepIndex step, size_t subgraph);
+  // Null if the step has entered none.
+  const ExecutionFrame* active_child(StepIndex step) const { return steps_[step].active_child; }
   // The branch that an If's condition selects.
   absl::StatusOr<size_t> ChosenBranch(StepIndex step) const;
 
@@ -106,7 +117,8 @@ class ExecutionFrame {
     int64_t bound_at = -1;
     bool idle = false;
     std::any params;
-    std::vector<std::unique_ptr<ExecutionFrame>> children;
+    std::vector<ExecutionFrame*> children;
+    ExecutionFrame* active_child = nullptr;
   };
 
   struct SegmentState {
@@ -125,24 +137,30 @@ class ExecutionFrame {
   void Watch(ValueIndex value);
   bool IsStale(StepIndex step) const;
 
-  absl::Status BindStep(StepIndex step);
   absl::Status InferShapes(const Step& step);
   absl::Status BindAlias(const Step& step);
   absl::Status BindKernel(StepIndex step);
   absl::Status Evaluate(StepIndex step);
   absl::Status BindBranch(StepIndex step);
   absl::Status PlaceValue(const Step& step, ValueIndex value);
+  void UnbindPatterns();
+  size_t NeededArenaBytes() const;
 
   const SequentialExecutionPlan& plan_;
   const Runtime& runtime_;
   const ExecutionFrame* parent_;
+  std::optional<RequestMemory> own_memory_;  // Before all that holds memory from it.
+  RequestMemory& memory_;
   std::vector<Tensor> tensors_;
   std::vector<ValueState> values_;
   std::vector<StepState> steps_;
   std::vector<SegmentState> segments_;
   std::vector<ValueIndex> transient_;  // What ReleaseAll lets go of.
   std::vector<Dims> shapes_;           // Room for any step's output shapes.
+  std::vector<std::unique_ptr<ExecutionFrame>> children_;
   PerLocation<Arena> arenas_;
+  std::span<std::byte> lent_arena_;
+  int oversized_runs_ = 0;
   StreamSet streams_;
   int64_t clock_ = 0;  // Ticks whenever a value changes in a way that binding cares about.
   int64_t bindings_ = 0;

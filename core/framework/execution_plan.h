@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <span>
 #include <string>
+#include <string_view>
 #include <utility>
 #include <vector>
 
@@ -42,8 +43,10 @@ struct ValuePlan {
   // The last step to touch these bytes, through any alias. None if they outlast the steps.
   StepIndex last_use = kNone;
   int32_t buffer = kNone;  // Its number in its ArenaPlan.
-  // Inputs of its step that die there. It takes the bytes of the first that turns out to fit.
+  // Inputs of its step that die there, in order. It takes the bytes of the first that turns out to
+  // fit or, if it joins them, of all that do.
   std::vector<ValueIndex> may_overwrite;
+  bool joins = false;
 };
 
 enum class StepKind {
@@ -75,6 +78,10 @@ struct Step {
   int32_t records = kNone;     // The event that says it is done.
 
   std::vector<SequentialExecutionPlan> subplans;  // One for each of the node's subgraphs.
+
+  std::string_view op_type() const {
+    return node != nullptr ? std::string_view(node->op_type) : "Copy";
+  }
 };
 
 // Steps that one provider runs without a pause. A region starts when the last has finished.
@@ -91,6 +98,13 @@ struct Region {
 struct ArenaPlan {
   std::vector<ValueIndex> values;
   planner::Conflicts conflicts;
+  std::vector<ValueIndex> heirs;  // The values, fetches too, that may overwrite. In order of birth.
+};
+
+// Where a value of an ArenaPlan lies: in the arena, or in the fetch that it will become part of.
+struct Placement {
+  ValueIndex fetch = kNone;
+  size_t offset = 0;
 };
 
 // Steps whose shapes are all known once the segments before have run, and are bound together.
@@ -139,6 +153,16 @@ struct SequentialExecutionPlan {
   }
   Use use(const Step& step, size_t input) const { return uses[step.first_argument + input]; }
 
+  // The last inputs of a step, which one of its subgraphs captures.
+  std::span<const ValueIndex> captures(const Step& step, size_t subgraph) const {
+    const std::vector<LoadedGraph>& graphs = step.node->subgraphs;
+    size_t end = step.input_count;
+    for (size_t later = subgraph + 1; later < graphs.size(); ++later) {
+      end -= graphs[later].capture_count;
+    }
+    return inputs(step).first(end).last(graphs[subgraph].capture_count);
+  }
+
   // Calls `visit` with each output that is present, then with the scratch.
   template <typename Visit>
   void ForEachWritten(const Step& step, Visit&& visit) const {
@@ -155,6 +179,15 @@ struct SequentialExecutionPlan {
       const ValueIndex value = inputs(step)[i];
       if (value != kNone && use(step, i) != Use::kShape) visit(i, value);
     }
+  }
+
+  // Its node's name or, without one, that of its first output.
+  std::string_view NameOf(const Step& step) const {
+    if (step.node != nullptr && !step.node->name.empty()) return step.node->name;
+    for (const ValueIndex value : outputs(step)) {
+      if (value != kNone) return names.name(value);
+    }
+    return "";
   }
 
   std::string Describe(const Step& step) const {

@@ -15,7 +15,7 @@ class Executor {
   Executor(ExecutionFrame& frame, const RunControl& control)
       : frame_(frame), plan_(frame.plan()), control_(control) {}
 
-  absl::Status Run(FetchSink& sink, std::byte* host_arena) {
+  absl::Status Run(FetchSink& sink, std::byte* parent_scratch) {
     for (size_t index = 0; index < plan_.segments.size(); ++index) {
       const Segment& segment = plan_.segments[index];
       TENON_RETURN_IF_ERROR(frame_.Bind(index));
@@ -23,7 +23,7 @@ class Executor {
         TENON_ASSIGN_OR_RETURN(void* address, sink.AddressFor(fetch, tensor(plan_.fetches[fetch])));
         frame_.PlaceFetch(fetch, address);
       }
-      TENON_RETURN_IF_ERROR(frame_.ReserveArenas(index, host_arena));
+      TENON_RETURN_IF_ERROR(frame_.ReserveArenas(index, parent_scratch));
       for (const Region& region : segment.regions) {
         TENON_RETURN_IF_ERROR(region.asynchronous() && !control_.on_step ? RunOnStreams(region)
                                                                          : RunInTurn(region));
@@ -70,7 +70,8 @@ class Executor {
     switch (step.kind) {
       case StepKind::kCopy: {
         const Tensor& from = tensor(plan_.inputs(step)[0]);
-        std::memcpy(tensor(plan_.outputs(step)[0]).data, from.data, from.byte_size());
+        void* const to = tensor(plan_.outputs(step)[0]).data;
+        if (to != from.data) std::memcpy(to, from.data, from.byte_size());
         return absl::OkStatus();
       }
       case StepKind::kBranch:
@@ -93,7 +94,7 @@ class Executor {
       std::vector<OrtValue> inputs;
       for (const ValueIndex value : plan_.inputs(step)) inputs.push_back(frame_.Lend(value));
       const auto& kernel = static_cast<const ValueKernel&>(*step.node->kernel);
-      TENON_RETURN_IF_ERROR(kernel.ComputeValues(inputs, outputs));
+      TENON_RETURN_IF_ERROR(kernel.ComputeValues(inputs, outputs, frame_.memory().host_values()));
     }
     for (int32_t i = 0; i < step.output_count; ++i) {
       TENON_RETURN_IF_ERROR(frame_.Adopt(plan_.outputs(step)[i], std::move(outputs[i])));
@@ -171,9 +172,9 @@ class Executor {
 }  // namespace
 
 absl::Status Execute(ExecutionFrame& frame, FetchSink& sink, const RunControl& control,
-                     std::byte* host_arena) {
+                     std::byte* parent_scratch) {
   const auto release = gsl::finally([&] { frame.ReleaseAll(); });
-  return Executor(frame, control).Run(sink, host_arena);
+  return Executor(frame, control).Run(sink, parent_scratch);
 }
 
 }  // namespace tenon

@@ -37,8 +37,8 @@ class FetchSink {
 };
 
 // Runs one request on a frame whose feeds are set: binds each segment, then runs its regions.
-// `host_arena`, if given, must hold the pattern of a plan of one segment.
+// `parent_scratch`, if given, must hold the pattern of a plan of one segment.
 absl::Status Execute(ExecutionFrame& frame, FetchSink& sink, const RunControl& control,
-                     std::byte* host_arena = nullptr);
+                     std::byte* parent_scratch = nullptr);
 
 }  // namespace tenon

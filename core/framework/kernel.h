@@ -7,10 +7,12 @@
 #include <span>
 #include <string_view>
 #include <utility>
+#include <vector>
 
 #include "core/common/status.h"
 #include "core/common/tensor.h"
 #include "core/common/thread_pool.h"
+#include "core/framework/allocator.h"
 #include "core/graph/graph.h"
 #include "core/ops/op.h"
 
@@ -53,6 +55,9 @@ struct KernelTraits {
   InputSet strided_inputs;
   // Constant inputs that the kernel keeps in a form of its own. They come without an address.
   InputSet packed_inputs;
+  // Output 0 is the inputs joined along one axis. Where that lays them end to end, one may have
+  // been computed in its place there, and the kernel leaves it alone.
+  bool joins_inputs = false;
 };
 
 // Immutable: all the requests of a session share it, at the same time. Neither method is called
@@ -84,13 +89,19 @@ class ValueKernel : public Kernel {
  public:
   // An omitted input has no value. Inputs of a plain tensor type are lent for the call and must be
   // cloned to be kept; the others, and their elements, never change and may be shared.
-  virtual absl::Status ComputeValues(std::span<const OrtValue> inputs,
-                                     std::span<OrtValue> outputs) const = 0;
+  virtual absl::Status ComputeValues(std::span<const OrtValue> inputs, std::span<OrtValue> outputs,
+                                     HostAllocator allocate) const = 0;
 
  private:
   absl::Status Compute(const ComputeContext& /*context*/) const final {
     return absl::InternalError("this kernel works on whole values");
   }
+};
+
+// One use of a value. Without a node, it is an output of a graph.
+struct Reader {
+  const Node* node;
+  size_t input;
 };
 
 // What a kernel is made from. The operator and the stored weights outlive the kernel; the model,
@@ -100,6 +111,8 @@ struct KernelInfo {
   const Node& node;
   const Op& op;
   WeightStore& weights;
+  // By value: all that read a constant, so that they can agree on one form of it. May be empty.
+  std::span<const std::vector<Reader>> readers;
 
   template <typename T>
   const T& op_as() const {

@@ -2,15 +2,18 @@
 
 #include <algorithm>
 #include <set>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "absl/strings/str_join.h"
 #include "core/common/log.h"
 #include "core/framework/bind_time.h"
 
 namespace tenon {
 namespace {
+
+// An initializer of an input up to this size may set a shape, so a plan wants its elements.
+constexpr size_t kSmallDefaultBytes = 4096;
 
 class Loader {
  public:
@@ -27,6 +30,7 @@ class Loader {
       loaded_.values.push_back({value.name, value.type});
       if (value.constant) loaded_.values.back().weight_shape = value.constant->shape();
     }
+    readers_.resize(model_.values.size());
     TENON_RETURN_IF_ERROR(MakeOps(model_.graph));
     bind_time_ = FindBindTimeValues(model_, [&](const Node& node) -> const OpTraits* {
       // A caller's kernel need not be a pure function, so it runs in every request.
@@ -37,13 +41,22 @@ class Loader {
     if (!unsupported_.empty()) {
       return NotImplemented("unsupported operators: ", absl::StrJoin(unsupported_, "; "));
     }
-    TENON_RETURN_IF_ERROR(UploadWeights());
+    for (const auto& [id, constant] : model_.defaults) {
+      loaded_.defaults[id] = loaded_.weights.Plain(*constant, Location::kHost);
+      loaded_.weights.Name(*constant, model_.values[id].name);
+      if (constant->byte_size() <= kSmallDefaultBytes) loaded_.weights.MarkReadByBinding(*constant);
+    }
+    for (const Value& value : model_.values) {
+      if (value.constant) loaded_.weights.Name(*value.constant, value.name);
+    }
     return std::move(loaded_);
   }
 
  private:
   absl::Status MakeOps(const Graph& graph) {
+    for (const ValueId id : graph.outputs) AddReader(id, {nullptr, 0});
     for (const Node& node : graph.nodes) {
+      for (size_t i = 0; i < node.inputs.size(); ++i) AddReader(node.inputs[i], {&node, i});
       for (const Graph& subgraph : node.subgraphs) TENON_RETURN_IF_ERROR(MakeOps(subgraph));
       if (!node.subgraphs.empty()) continue;
       absl::StatusOr<std::unique_ptr<Op>> op = op_set_.Make(node);
@@ -51,6 +64,14 @@ class Loader {
       ops_[&node] = *std::move(op);
     }
     return absl::OkStatus();
+  }
+
+  const Constant* ConstantOf(ValueId id) const {
+    return id == kOmitted ? nullptr : model_.values[id].constant.get();
+  }
+
+  void AddReader(ValueId id, const Reader& reader) {
+    if (ConstantOf(id) != nullptr) readers_[id].push_back(reader);
   }
 
   bool OnTensorsOnly(const Node& node) const {
@@ -82,13 +103,14 @@ class Loader {
         TENON_RETURN_IF_ERROR(At(target.description, status));
       }
     }
-    for (const ValueId id : graph.outputs) TENON_RETURN_IF_ERROR(Reside(id, Location::kHost));
+    for (const ValueId id : graph.outputs) Reside(id, Location::kHost);
     return loaded;
   }
 
   absl::Status LoadControlFlow(const Node& node, LoadedNode& loaded) {
     loaded.kind = node.op_type == "If" ? NodeKind::kIf : NodeKind::kLoop;
-    for (const ValueId id : node.inputs) TENON_RETURN_IF_ERROR(Reside(id, Location::kHost));
+    for (const ValueId id : node.inputs) Reside(id, Location::kHost);
+    if (loaded.kind == NodeKind::kIf) ReadByBinding(node.inputs[0]);
     for (const Graph& graph : node.subgraphs) {
       TENON_ASSIGN_OR_RETURN(LoadedGraph subgraph, LoadGraph(graph));
       loaded.inputs.insert(loaded.inputs.end(), subgraph.inputs.end() - subgraph.capture_count,
@@ -111,16 +133,19 @@ class Loader {
 
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       const Use use = loaded.uses.emplace_back(UseOf(loaded, i));
-      if (use == Use::kShape) continue;
       const bool on_device = loaded.on_device && use != Use::kValue;
-      TENON_RETURN_IF_ERROR(
-          Reside(node.inputs[i], on_device ? Location::kDevice : Location::kHost));
+      if (use != Use::kShape)
+        Reside(node.inputs[i], on_device ? Location::kDevice : Location::kHost);
+      const bool packed = loaded.kernel->traits().packed_inputs.contains(i);
+      if (use == Use::kValue || (packed && loaded.kind == NodeKind::kBindTime)) {
+        ReadByBinding(node.inputs[i]);
+      }
     }
     return absl::OkStatus();
   }
 
   absl::Status ChooseKernel(const Node& node, LoadedNode& loaded) {
-    const KernelInfo info = {model_, node, *loaded.op, loaded_.weights};
+    const KernelInfo info = {model_, node, *loaded.op, loaded_.weights, readers_};
     if (device_ != nullptr && loaded.kind == NodeKind::kTensors) {
       KernelOr kernel = device_->MakeKernel(info);
       if (!absl::IsUnimplemented(kernel.status())) {
@@ -152,28 +177,14 @@ class Loader {
     return strided ? Use::kStrided : Use::kDense;
   }
 
-  absl::Status Reside(ValueId id, Location location) {
-    if (id == kOmitted || !model_.values[id].constant) return absl::OkStatus();
-    if (location == Location::kDevice) {
-      device_weights_.push_back(id);
-      return absl::OkStatus();
+  void Reside(ValueId id, Location location) {
+    if (const Constant* constant = ConstantOf(id)) {
+      loaded_.values[id].weight[location] = loaded_.weights.Plain(*constant, location);
     }
-    return Store(id, location);
   }
 
-  absl::Status UploadWeights() {
-    std::vector<const Constant*> constants;
-    constants.reserve(device_weights_.size());
-    for (const ValueId id : device_weights_) constants.push_back(model_.values[id].constant.get());
-    TENON_RETURN_IF_ERROR(loaded_.weights.Upload(constants));
-    for (const ValueId id : device_weights_) TENON_RETURN_IF_ERROR(Store(id, Location::kDevice));
-    return absl::OkStatus();
-  }
-
-  absl::Status Store(ValueId id, Location location) {
-    TENON_ASSIGN_OR_RETURN(loaded_.values[id].weight[location],
-                           loaded_.weights.Plain(*model_.values[id].constant, location));
-    return absl::OkStatus();
+  void ReadByBinding(ValueId id) {
+    if (const Constant* constant = ConstantOf(id)) loaded_.weights.MarkReadByBinding(*constant);
   }
 
   const Model& model_;
@@ -181,9 +192,9 @@ class Loader {
   const Provider& host_;
   const DeviceProvider* device_;
   LoadedModel loaded_;
-  absl::flat_hash_map<const Node*, std::unique_ptr<Op>> ops_;
+  std::unordered_map<const Node*, std::unique_ptr<Op>> ops_;
   std::vector<bool> bind_time_;
-  std::vector<ValueId> device_weights_;  // They wait until all are known.
+  std::vector<std::vector<Reader>> readers_;
   std::set<std::string> unsupported_;
 };
 

@@ -1,6 +1,7 @@
-// A model with its kernels made and its weights resident. It needs the file no longer.
+// A model with its kernels made. Once its weights are filled, it needs the file no longer.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <optional>
 #include <string>
@@ -24,8 +25,8 @@ enum class Use {
 struct LoadedValue {
   std::string name;
   ValueType type;
-  std::optional<Dims> weight_shape;  // Set for a weight.
-  PerLocation<void*> weight;         // Null where no node reads it unpacked.
+  std::optional<Dims> weight_shape;   // Set for a weight.
+  PerLocation<const Weight*> weight;  // Null where no node reads it unpacked.
 };
 
 enum class NodeKind {
@@ -64,10 +65,12 @@ struct LoadedModel {
   WeightStore weights;
   std::vector<LoadedValue> values;
   LoadedGraph graph;
+  std::map<ValueId, const Weight*> defaults;  // Of the inputs that have an initializer.
 };
 
 // Gives each node to `device`, which may be null, or else to `host`, and logs the reason for each
-// fallback. Types must have been inferred. The providers must outlive the result.
+// fallback. Types must have been inferred. It reads no weight: `model` must outlive the filling
+// of the store, and the providers must outlive the result.
 absl::StatusOr<LoadedModel> LoadModel(const Model& model, const OpSet& ops, const Provider& host,
                                       const DeviceProvider* device);
 

@@ -55,9 +55,9 @@ const OrtValueAccess::Impl& TensorOrThrow(const OrtValue& value) {
 
 }  // namespace
 
-absl::StatusOr<OrtValue> AllocateTensor(DataType type, const Dims& shape) {
+absl::StatusOr<OrtValue> AllocateTensor(DataType type, const Dims& shape, HostAllocator allocate) {
   TENON_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(type, shape));
-  TENON_ASSIGN_OR_RETURN(Storage storage, AllocateHost(bytes));
+  TENON_ASSIGN_OR_RETURN(Storage storage, allocate(bytes));
   const Tensor tensor = Tensor::Dense(type, shape, storage.get());
   return WrapTensor(tensor, std::move(storage));
 }
@@ -68,17 +68,23 @@ OrtValue WrapTensor(const Tensor& tensor, Storage owner, Memory memory) {
 
 const Tensor& TensorOf(const OrtValue& value) { return OrtValueAccess::Of(value).tensor; }
 
-absl::StatusOr<OrtValue> Clone(const OrtValue& value) {
+Tensor OutlineOf(const OrtValue& value) {
+  Tensor tensor = TensorOf(value);
+  if (value.memory() != Memory::kHost) tensor.data = nullptr;
+  return tensor;
+}
+
+absl::StatusOr<OrtValue> Clone(const OrtValue& value, HostAllocator allocate) {
   if (!value.has_value()) return value;
   if (value.is_sequence()) {
     std::vector<OrtValue> elements;
     for (const OrtValue& element : value.elements()) {
-      TENON_ASSIGN_OR_RETURN(elements.emplace_back(), Clone(element));
+      TENON_ASSIGN_OR_RETURN(elements.emplace_back(), Clone(element, allocate));
     }
     return MakeSequence(value.type(), std::move(elements));
   }
   const Tensor& tensor = TensorOf(value);
-  TENON_ASSIGN_OR_RETURN(OrtValue clone, AllocateTensor(tensor.type, tensor.shape));
+  TENON_ASSIGN_OR_RETURN(OrtValue clone, AllocateTensor(tensor.type, tensor.shape, allocate));
   if (tensor.size() > 0) std::memcpy(clone.data(), tensor.data, tensor.byte_size());
   return clone;
 }

@@ -11,7 +11,8 @@
 namespace tenon {
 
 // A host tensor that owns its elements, which start uninitialised.
-absl::StatusOr<OrtValue> AllocateTensor(DataType type, const Dims& shape);
+absl::StatusOr<OrtValue> AllocateTensor(DataType type, const Dims& shape,
+                                        HostAllocator allocate = AllocateHost);
 
 // A value over a dense tensor. Without an `owner`, it is only lent.
 OrtValue WrapTensor(const Tensor& tensor, Storage owner = nullptr, Memory memory = Memory::kHost);
@@ -19,8 +20,11 @@ OrtValue WrapTensor(const Tensor& tensor, Storage owner = nullptr, Memory memory
 // `value` must be a tensor.
 const Tensor& TensorOf(const OrtValue& value);
 
+// The same, but without an address unless the host can read it.
+Tensor OutlineOf(const OrtValue& value);
+
 // A copy of a host value that shares nothing with it.
-absl::StatusOr<OrtValue> Clone(const OrtValue& value);
+absl::StatusOr<OrtValue> Clone(const OrtValue& value, HostAllocator allocate = AllocateHost);
 
 // `elements` must be host tensors of that type.
 OrtValue MakeSequence(DataType type, std::vector<OrtValue> elements);

@@ -1,12 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <map>
 #include <optional>
 #include <string>
 #include <string_view>
 #include <vector>
-
-#include "absl/container/flat_hash_map.h"
 
 namespace tenon {
 
@@ -17,7 +16,7 @@ class OrtValueNameIdxMap {
   int32_t Add(std::string_view name) {
     const auto index = static_cast<int32_t>(names_.size());
     names_.emplace_back(name);
-    indices_.try_emplace(name, index);
+    indices_.emplace(name, index);
     return index;
   }
 
@@ -30,7 +29,7 @@ class OrtValueNameIdxMap {
 
  private:
   std::vector<std::string> names_;
-  absl::flat_hash_map<std::string, int32_t> indices_;
+  std::map<std::string, int32_t, std::less<>> indices_;
 };
 
 }  // namespace tenon

@@ -1,11 +1,12 @@
 #include "core/framework/plan_compiler.h"
 
 #include <algorithm>
+#include <map>
 #include <ranges>
+#include <unordered_map>
+#include <unordered_set>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
-#include "absl/container/flat_hash_set.h"
 #include "core/framework/allocation_planner.h"
 #include "core/framework/stream_scheduler.h"
 
@@ -180,8 +181,9 @@ class StepBuilder {
     if (loaded.weight_shape) {
       const Location location = LocationOn(on_device);
       value = AddValue(loaded.name, loaded.type, location, AllocKind::kWeight);
-      plan_.weights.emplace_back(
-          value, Tensor::Dense(loaded.type.element, *loaded.weight_shape, loaded.weight[location]));
+      const Weight* const weight = loaded.weight[location];
+      plan_.weights.emplace_back(value, Tensor::Dense(loaded.type.element, *loaded.weight_shape,
+                                                      weight != nullptr ? weight->data : nullptr));
     } else {
       // Host steps read pinned memory as it is.
       value = AddCopy(home_.at(id), on_device ? Location::kDevice : Location::kPinned);
@@ -255,10 +257,10 @@ class StepBuilder {
 
   const LoadedModel& model_;
   SequentialExecutionPlan plan_;
-  absl::flat_hash_map<ValueId, Readers> readers_;
-  absl::flat_hash_map<ValueId, ValueIndex> home_;  // Where a value is fed or made.
-  absl::flat_hash_map<std::pair<ValueId, bool>, ValueIndex> sides_;
-  absl::flat_hash_set<ValueIndex> watched_;  // By the current segment.
+  std::unordered_map<ValueId, Readers> readers_;
+  std::unordered_map<ValueId, ValueIndex> home_;  // Where a value is fed or made.
+  std::map<std::pair<ValueId, bool>, ValueIndex> sides_;
+  std::unordered_set<ValueIndex> watched_;  // By the current segment.
 };
 
 }  // namespace

@@ -25,7 +25,8 @@ struct Signature {
 // Every output in order, and everything on the host.
 Signature UsualSignature(const LoadedGraph& graph);
 
-// A pure function of its arguments. `graph` is the model's own or one of its subgraphs.
+// A pure function of its arguments. `graph` is the model's own or one of its subgraphs, and the
+// weights have been filled.
 SequentialExecutionPlan CompilePlan(const LoadedModel& model, const LoadedGraph& graph,
                                     const Signature& signature, const PlanOptions& options);
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <map>
+#include <utility>
 #include <vector>
 
 namespace tenon {
@@ -174,18 +175,48 @@ absl::Status VerifyStep(const SequentialExecutionPlan& plan, const Replay& repla
   return status;
 }
 
+struct Extent {
+  ValueIndex fetch;  // None in the arena.
+  size_t begin;
+  size_t end;
+  ValueIndex value;
+};
+
 // Whether `later` may lie exactly on `earlier`, because its step reads each element before
 // writing it and reads those bytes in no other way.
 bool OverwritesSafely(const SequentialExecutionPlan& plan, const Replay& replay,
-                      std::span<const Tensor> tensors, ValueIndex earlier, ValueIndex later) {
-  const Step& step = plan.steps[replay.writer(later)];
-  bool safe = step.kind == StepKind::kCompute && plan.outputs(step)[0] == later &&
-              replay.writer(earlier) != replay.writer(later);
+                      std::span<const Tensor> tensors, const Extent& earlier, const Extent& later) {
+  const Step& step = plan.steps[replay.writer(later.value)];
+  const Tensor& output = tensors[later.value];
+  bool safe = step.kind == StepKind::kCompute && earlier.begin == later.begin;
   plan.ForEachRead(step, [&](int i, ValueIndex value) {
-    if (!safe || replay.owner(value) != earlier) return;
+    if (!safe || replay.owner(value) != earlier.value) return;
     const Tensor& input = tensors[value];
     safe = step.node->op->traits().in_place_inputs.contains(i) && !plan.values[value].strided &&
-           input.size() == tensors[later].size() && input.byte_size() == tensors[later].byte_size();
+           input.size() == output.size() && input.byte_size() == output.byte_size();
+  });
+  return safe;
+}
+
+// Whether `earlier` lies just where the step of `later` would copy it to.
+bool JoinsSafely(const SequentialExecutionPlan& plan, const Replay& replay,
+                 std::span<const Tensor> tensors, const Extent& earlier, const Extent& later) {
+  const Step& step = plan.steps[replay.writer(later.value)];
+  const Tensor& output = tensors[later.value];
+  bool safe = step.kind == StepKind::kCopy
+                  ? !step.on_device
+                  : step.kind == StepKind::kCompute && step.node->kernel->traits().joins_inputs;
+  size_t destination = later.begin;
+  plan.ForEachRead(step, [&](int, ValueIndex value) {
+    const Tensor& input = tensors[value];
+    if (safe && replay.owner(value) == earlier.value) {
+      safe = !plan.values[value].strided && earlier.begin == destination;
+      // Joined along an inner axis, it would be spread over the output.
+      for (int axis = 0; axis < input.rank(); ++axis) {
+        safe &= input.shape[axis] == output.shape[axis] || output.shape.Product(0, axis) == 1;
+      }
+    }
+    destination += input.byte_size();
   });
   return safe;
 }
@@ -210,19 +241,17 @@ absl::Status VerifyPlan(const SequentialExecutionPlan& plan) {
 
 absl::Status VerifyPattern(const SequentialExecutionPlan& plan, const Segment& segment,
                            Location location, std::span<const Tensor> tensors,
-                           std::span<const size_t> offsets, size_t arena_bytes) {
-  struct Extent {
-    size_t begin;
-    size_t end;
-    ValueIndex value;
-  };
+                           std::span<const Placement> placements, size_t arena_bytes) {
   std::vector<Extent> extents;
   for (StepIndex index = segment.begin; index < segment.end; ++index) {
     plan.ForEachWritten(plan.steps[index], [&](ValueIndex written) {
       const ValuePlan& value = plan.values[written];
       const size_t bytes = tensors[written].byte_size();
-      if (value.kind != AllocKind::kArena || value.location != location || bytes == 0) return;
-      extents.push_back({offsets[value.buffer], offsets[value.buffer] + bytes, written});
+      if (value.location != location || bytes == 0) return;
+      if (value.kind == AllocKind::kFetch) extents.push_back({written, 0, bytes, written});
+      if (value.kind != AllocKind::kArena) return;
+      const auto [fetch, offset] = placements[value.buffer];
+      extents.push_back({fetch, offset, offset + bytes, written});
     });
   }
   if (extents.empty()) return absl::OkStatus();
@@ -230,24 +259,44 @@ absl::Status VerifyPattern(const SequentialExecutionPlan& plan, const Segment& s
   const Replay replay(plan);
   const auto gives_way = [&](const Extent& earlier, const Extent& later) {
     const StepIndex writer = replay.writer(later.value);
+    if (earlier.value == earlier.fetch || replay.writer(earlier.value) == writer) return false;
     return std::ranges::all_of(replay.touches(earlier.value), [&](StepIndex user) {
       if (user != writer) return replay.FinishesBefore(user, writer);
-      return earlier.begin == later.begin &&
-             OverwritesSafely(plan, replay, tensors, earlier.value, later.value);
+      return plan.outputs(plan.steps[writer])[0] == later.value &&
+             (OverwritesSafely(plan, replay, tensors, earlier, later) ||
+              JoinsSafely(plan, replay, tensors, earlier, later));
     });
   };
-  std::ranges::sort(extents, {}, &Extent::begin);
+  const auto room_in = [&](ValueIndex fetch) -> size_t {
+    if (fetch == kNone) return arena_bytes;
+    const bool is_placed = std::ranges::any_of(
+        segment.fetches, [&](int32_t position) { return plan.fetches[position] == fetch; });
+    return is_placed && plan.values[fetch].location == location ? tensors[fetch].byte_size() : 0;
+  };
+  std::ranges::sort(extents, {}, [](const Extent& e) { return std::pair(e.fetch, e.begin); });
   for (auto a = extents.begin(); a != extents.end(); ++a) {
-    if (a->begin % kHostAlignment != 0 || a->end > arena_bytes) {
+    if (a->begin % kHostAlignment != 0 || a->end > room_in(a->fetch)) {
       return Unsound("\"", plan.names.name(a->value), "\" is misaligned or outside the arena");
     }
-    for (auto b = a + 1; b != extents.end() && b->begin < a->end; ++b) {
+    for (auto b = a + 1; b != extents.end() && b->fetch == a->fetch && b->begin < a->end; ++b) {
       if (gives_way(*a, *b) || gives_way(*b, *a)) continue;
       return Unsound("\"", plan.names.name(a->value), "\" and \"", plan.names.name(b->value),
                      "\" overlap while both are needed");
     }
   }
   return absl::OkStatus();
+}
+
+std::vector<StepIndex> LastTouches(const SequentialExecutionPlan& plan) {
+  const Replay replay(plan);
+  std::vector<StepIndex> last(plan.values.size(), kNone);
+  for (ValueIndex value = 0; value < std::ssize(last); ++value) {
+    for (const StepIndex step : replay.touches(value)) {
+      if (!replay.runs(step)) continue;
+      if (last[value] == kNone || replay.IssuedBefore(last[value], step)) last[value] = step;
+    }
+  }
+  return last;
 }
 
 }  // namespace tenon

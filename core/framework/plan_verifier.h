@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <span>
+#include <vector>
 
 #include "core/framework/execution_plan.h"
 
@@ -13,10 +14,14 @@ namespace tenon {
 // or a weight, and nothing is used after its memory is gone. Subplans are checked too.
 absl::Status VerifyPlan(const SequentialExecutionPlan& plan);
 
-// Every buffer is aligned and inside the arena, and two overlap only if all uses of one are sure to
-// precede the other, or if a step that allows it overwrites its own input.
+// Every buffer is aligned and inside its arena or fetch, and two overlap only if all uses of one
+// are sure to precede the other, or if a step that allows it overwrites or joins its own input.
 absl::Status VerifyPattern(const SequentialExecutionPlan& plan, const Segment& segment,
                            Location location, std::span<const Tensor> tensors,
-                           std::span<const size_t> offsets, size_t arena_bytes);
+                           std::span<const Placement> placements, size_t arena_bytes);
+
+// For each value, the last step to be issued that touches its bytes; none if no step that runs
+// does. The lower bound of an arena follows from these, and so owes nothing to the planners.
+std::vector<StepIndex> LastTouches(const SequentialExecutionPlan& plan);
 
 }  // namespace tenon

@@ -5,8 +5,8 @@
 #include <memory>
 #include <span>
 #include <string_view>
+#include <unordered_map>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/framework/allocator.h"
 #include "core/framework/kernel.h"
 #include "core/framework/streams.h"
@@ -56,7 +56,7 @@ class KernelTable {
   }
 
  private:
-  absl::flat_hash_map<std::string_view, const KernelRow*> rows_;
+  std::unordered_map<std::string_view, const KernelRow*> rows_;
 };
 
 }  // namespace tenon

@@ -6,8 +6,11 @@
 
 #include <algorithm>
 #include <cerrno>
+#include <chrono>
+#include <ctime>
 #include <memory>
 #include <system_error>
+#include <thread>
 
 namespace tenon {
 namespace {
@@ -15,6 +18,25 @@ namespace {
 absl::Status SystemError(std::string_view action) {
   return absl::NotFoundError(
       absl::StrCat("cannot ", action, " the file: ", std::generic_category().message(errno)));
+}
+
+// Files are stamped by a coarse clock, so a second change within one tick leaves no trace. That is
+// ruled out once the tick is over.
+std::string VersionOf(const struct stat& info) {
+  using std::chrono::nanoseconds;
+  const auto duration = [](const timespec& t) {
+    return std::chrono::seconds(t.tv_sec) + nanoseconds(t.tv_nsec);
+  };
+  timespec now{};
+  timespec tick{};
+  clock_gettime(CLOCK_REALTIME_COARSE, &now);
+  clock_getres(CLOCK_REALTIME_COARSE, &tick);
+  const nanoseconds age = duration(now) - duration(info.st_ctim);
+  // Some file systems count whole seconds, or two.
+  if (info.st_ctim.tv_nsec == 0 && age < std::chrono::seconds(2)) return "";
+  if (age.count() <= 0) std::this_thread::sleep_for(2 * duration(tick));
+  return absl::StrCat(info.st_dev, ":", info.st_ino, ":", info.st_size, ":",
+                      duration(info.st_ctim).count());
 }
 
 // Not mapped, because touching the map of a file that has shrunk kills the process.
@@ -29,12 +51,12 @@ class File {
     if (descriptor_ >= 0) close(descriptor_);
   }
 
-  absl::StatusOr<size_t> Size() const {
+  absl::StatusOr<struct stat> Stat() const {
     struct stat info{};
     if (descriptor_ < 0 || fstat(descriptor_, &info) != 0) return SystemError("open");
     if (S_ISDIR(info.st_mode)) return absl::NotFoundError("this is a directory, not a file");
     if (!S_ISREG(info.st_mode)) return absl::NotFoundError("this is not a regular file");
-    return info.st_size;
+    return info;
   }
 
   absl::Status Read(size_t offset, std::span<std::byte> out) const {
@@ -57,9 +79,11 @@ class File {
 
 absl::StatusOr<ByteSource> ByteSource::Open(const std::filesystem::path& path) {
   const auto file = std::make_shared<File>(path);
-  TENON_ASSIGN_OR_RETURN(const size_t size, file->Size());
+  TENON_ASSIGN_OR_RETURN(const struct stat info, file->Stat());
   return ByteSource{
-      size, [file](size_t offset, std::span<std::byte> out) { return file->Read(offset, out); }};
+      static_cast<size_t>(info.st_size),
+      [file](size_t offset, std::span<std::byte> out) { return file->Read(offset, out); },
+      VersionOf(info)};
 }
 
 ByteSource ByteSource::Borrow(std::span<const std::byte> bytes) {

@@ -26,6 +26,8 @@ struct ByteSource {
 
   size_t size = 0;
   Constant::Reader read;
+  // Of a whole file: which it is, and when it last changed. Empty if a change might go unnoticed.
+  std::string version;
 };
 
 }  // namespace tenon

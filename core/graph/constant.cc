@@ -5,8 +5,8 @@
 
 namespace tenon {
 
-Constant::Constant(DataType type, const Dims& shape, Reader reader)
-    : type_(type), shape_(shape), reader_(std::move(reader)) {}
+Constant::Constant(DataType type, const Dims& shape, Reader reader, size_t working_bytes)
+    : type_(type), shape_(shape), reader_(std::move(reader)), working_bytes_(working_bytes) {}
 
 Constant::Constant(DataType type, const Dims& shape, std::vector<std::byte> bytes)
     : Constant(type, shape, [bytes = std::move(bytes)](size_t offset, std::span<std::byte> out) {

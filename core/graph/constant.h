@@ -17,14 +17,14 @@ inline constexpr size_t kReadChunkBytes = size_t{1} << 20;
 
 // A dense tensor that is fixed at load. Its elements may still be in the file, or be derived from
 // another constant's, so that a weight is resident only in the form that its kernel wants.
-// It can be read only while the model loads.
+// It can be read only while the model loads, by one thread at a time.
 class Constant {
  public:
   // Fills `out` with the bytes that start at `offset`. Both are whole elements.
   using Reader = std::function<absl::Status(size_t offset, std::span<std::byte> out)>;
 
-  // ByteSize must accept the type and the shape.
-  Constant(DataType type, const Dims& shape, Reader reader);
+  // ByteSize must accept the type and the shape. `reader` holds up to `working_bytes` of its own.
+  Constant(DataType type, const Dims& shape, Reader reader, size_t working_bytes = 0);
   Constant(DataType type, const Dims& shape, std::vector<std::byte> bytes);
 
   template <typename T>
@@ -38,6 +38,7 @@ class Constant {
   const Dims& shape() const { return shape_; }
   int64_t size() const { return shape_.Product(); }
   size_t byte_size() const { return size() * (BitsPerElement(type_) / 8); }
+  size_t working_bytes() const { return working_bytes_; }
 
   absl::Status Read(size_t offset, std::span<std::byte> out) const;
 
@@ -57,6 +58,7 @@ class Constant {
   DataType type_;
   Dims shape_;
   Reader reader_;
+  size_t working_bytes_;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;

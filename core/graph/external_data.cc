@@ -86,6 +86,7 @@ absl::StatusOr<ByteSource> ExternalData::Open(const std::string& location) {
     return InvalidModel("the file is a Git LFS pointer, not weights. Run `git lfs pull`.");
   }
   if (files_.size() >= kMaxOpenFiles) file.read = ReopeningReader(path);
+  versions_.push_back(file.version);
   return files_[location] = file;
 }
 

@@ -2,9 +2,10 @@
 
 #include <filesystem>
 #include <string>
+#include <unordered_map>
 #include <utility>
+#include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/common/status.h"
 #include "core/graph/byte_source.h"
 #include "onnx/onnx_pb.h"
@@ -24,12 +25,16 @@ class ExternalData {
   // `expected_bytes` serves where the tensor states no length.
   absl::StatusOr<ByteSource> Find(const onnx::TensorProto& tensor, size_t expected_bytes);
 
+  // Of each file that has been opened, in order.
+  const std::vector<std::string>& versions() const { return versions_; }
+
  private:
   absl::StatusOr<std::filesystem::path> Resolve(std::string location) const;
   absl::StatusOr<ByteSource> Open(const std::string& location);
 
   std::filesystem::path model_;
-  absl::flat_hash_map<std::string, ByteSource> files_;
+  std::unordered_map<std::string, ByteSource> files_;
+  std::vector<std::string> versions_;
 };
 
 }  // namespace tenon

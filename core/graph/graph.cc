@@ -1,9 +1,8 @@
 #include "core/graph/graph.h"
 
 #include <set>
+#include <unordered_set>
 #include <utility>
-
-#include "absl/container/flat_hash_set.h"
 
 namespace tenon {
 
@@ -13,7 +12,7 @@ ValueId Model::AddValue(Value value) {
 }
 
 std::vector<ValueId> Captures(const Model& model, const Graph& graph) {
-  absl::flat_hash_set<ValueId> local(graph.inputs.begin(), graph.inputs.end());
+  std::unordered_set<ValueId> local(graph.inputs.begin(), graph.inputs.end());
   std::set<ValueId> captures;
   const auto read = [&](ValueId id) {
     if (!local.contains(id) && !model.values[id].constant) captures.insert(id);

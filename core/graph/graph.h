@@ -57,6 +57,8 @@ struct Model {
   // The initializers of those inputs that have one. A feed may override it, so it is no constant.
   std::map<ValueId, ConstantPtr> defaults;
   ModelMetadata metadata;
+  // The same for two models only if they were read from the same, unchanged files. May be empty.
+  std::string origin;
 
   ValueId AddValue(Value value);
 };

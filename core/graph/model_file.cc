@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 #include <string_view>
+#include <unordered_map>
 #include <vector>
 
 #include "absl/strings/ascii.h"
@@ -19,7 +20,7 @@ namespace {
 
 namespace pb = google::protobuf;
 
-using Payloads = absl::flat_hash_map<const pb::Message*, ByteSource>;
+using Payloads = std::unordered_map<const pb::Message*, ByteSource>;
 
 // A shorter field is left to the generated parser, whatever it holds.
 constexpr int kLargeFieldBytes = 1024;

@@ -2,13 +2,14 @@
 
 #include <cstddef>
 #include <filesystem>
+#include <unordered_map>
 #include <utility>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/common/status.h"
 #include "core/graph/byte_source.h"
 #include "core/graph/constant.h"
 #include "core/graph/external_data.h"
+#include "google/protobuf/arena.h"
 #include "onnx/onnx_pb.h"
 
 namespace tenon {
@@ -25,6 +26,7 @@ class ModelFile {
   absl::Status Parse(const ByteSource& source);
 
   const onnx::ModelProto& proto() const { return proto_; }
+  const ExternalData& external_data() const { return external_; }
 
   // The tensor must be part of proto(). Asking again gives the same constant, so a function's
   // weights are stored once however often it is called.
@@ -34,10 +36,12 @@ class ModelFile {
  private:
   absl::StatusOr<ConstantPtr> DecodeAnew(const onnx::TensorProto& tensor);
 
-  onnx::ModelProto proto_;
+  // A message whose parsing ran out of memory cannot be destroyed, and one on an arena need not be.
+  google::protobuf::Arena arena_;
+  onnx::ModelProto& proto_ = *google::protobuf::Arena::Create<onnx::ModelProto>(&arena_);
   ExternalData external_;
-  absl::flat_hash_map<const google::protobuf::Message*, ByteSource> payloads_;
-  absl::flat_hash_map<const google::protobuf::Message*, ConstantPtr> decoded_;
+  std::unordered_map<const google::protobuf::Message*, ByteSource> payloads_;
+  std::unordered_map<const google::protobuf::Message*, ConstantPtr> decoded_;
 };
 
 // The failure for a model that nests past kMaxNesting.

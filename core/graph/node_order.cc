@@ -1,15 +1,14 @@
 #include "core/graph/node_order.h"
 
+#include <unordered_map>
 #include <utility>
 #include <vector>
-
-#include "absl/container/flat_hash_map.h"
 
 namespace tenon {
 
 absl::Status SortNodes(const Model& model, Graph& graph) {
   std::vector<Node>& nodes = graph.nodes;
-  absl::flat_hash_map<ValueId, size_t> producers;
+  std::unordered_map<ValueId, size_t> producers;
   for (size_t i = 0; i < nodes.size(); ++i) {
     for (const ValueId id : nodes[i].outputs) producers[id] = i;
   }

@@ -6,10 +6,11 @@
 #include <string>
 #include <string_view>
 #include <tuple>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
+#include "absl/strings/str_join.h"
 #include "core/common/shape.h"
 #include "core/graph/attribute_proto.h"
 #include "core/graph/byte_source.h"
@@ -23,7 +24,7 @@ namespace {
 
 using NodeProtos = google::protobuf::RepeatedPtrField<onnx::NodeProto>;
 using Imports = google::protobuf::RepeatedPtrField<onnx::OperatorSetIdProto>;
-using Opsets = absl::flat_hash_map<std::string_view, int64_t>;
+using Opsets = std::unordered_map<std::string_view, int64_t>;
 
 // Before this IR version, every initializer had to be listed as an input too.
 constexpr int64_t kFirstIrWithDefaults = 4;
@@ -77,7 +78,7 @@ struct Call {
   const Function* function;
   const Call* caller;
   std::string name;
-  absl::flat_hash_map<std::string_view, Argument> arguments;
+  std::unordered_map<std::string_view, Argument> arguments;
 };
 
 // The names of one graph or one function body.
@@ -108,7 +109,7 @@ struct Scope {
   const Scope* parent = nullptr;  // Null for a function body, which captures nothing.
   const Call* call = nullptr;     // Null outside functions.
   int depth = 0;
-  absl::flat_hash_map<std::string_view, Binding> names;
+  std::unordered_map<std::string_view, Binding> names;
 };
 
 class Reader {
@@ -371,7 +372,7 @@ class Reader {
   ModelFile& file_;
   Model model_;
   Opsets opsets_;
-  absl::flat_hash_map<FunctionKey, Function> functions_;
+  std::map<FunctionKey, Function> functions_;
   size_t inlined_bytes_ = 0;
   bool past_limit_ = false;  // The failure is the whole model's, so it names no enclosing node.
 };
@@ -379,7 +380,11 @@ class Reader {
 absl::StatusOr<Model> Read(const ByteSource& source, const std::filesystem::path& path) {
   ModelFile file(path);
   TENON_RETURN_IF_ERROR(file.Parse(source));
-  return Reader(file).Read();
+  TENON_ASSIGN_OR_RETURN(Model model, Reader(file).Read());
+  std::vector<std::string> versions = file.external_data().versions();
+  versions.push_back(source.version);
+  if (std::ranges::count(versions, "") == 0) model.origin = absl::StrJoin(versions, " ");
+  return model;
 }
 
 }  // namespace

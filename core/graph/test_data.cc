@@ -1,10 +1,11 @@
 #include "core/graph/test_data.h"
 
 #include <fstream>
+#include <map>
 #include <sstream>
+#include <unordered_set>
 #include <utility>
 
-#include "absl/container/flat_hash_set.h"
 #include "core/graph/op_name.h"
 #include "core/graph/tensor_proto.h"
 #include "core/graph/type_proto.h"
@@ -147,7 +148,7 @@ ModelOutline ReadModelOutline(const std::filesystem::path& model) {
   for (const onnx::OperatorSetIdProto& opset : proto.opset_import()) {
     outline.opsets[std::string(CanonicalDomain(opset.domain()))] = opset.version();
   }
-  absl::flat_hash_set<std::string_view> initialized;
+  std::unordered_set<std::string_view> initialized;
   for (const onnx::TensorProto& tensor : proto.graph().initializer())
     initialized.insert(tensor.name());
   for (const onnx::ValueInfoProto& input : proto.graph().input()) {

@@ -8,11 +8,11 @@
 #include <random>
 #include <string>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 #include <variant>
 #include <vector>
 
-#include "absl/container/flat_hash_set.h"
 #include "core/graph/attribute_proto.h"
 #include "core/graph/reader.h"
 #include "core/graph/type_proto.h"
@@ -280,7 +280,7 @@ class Writer {
   onnx::ModelProto proto_;
   std::optional<PendingFile> data_;
   std::vector<std::string> names_;  // By value; empty until it is used.
-  absl::flat_hash_set<std::string> taken_;
+  std::unordered_set<std::string> taken_;
   std::map<std::string, int64_t> opsets_;
 };
 

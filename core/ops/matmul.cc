@@ -42,6 +42,7 @@ MatMulOp::MatMulOp(NodeReader& node, Kind kind) : kind_(kind) {
     transpose_a_ = node.Flag("transA", false);
     transpose_b_ = node.Flag("transB", false);
   } else if (kind == Kind::kFused) {
+    transpose_b_ = node.Flag("transB", false);
     activation_ = ReadFusedActivation(node);
   }
 }

@@ -1,13 +1,13 @@
 #include "core/ops/registry.h"
 
-#include "absl/container/flat_hash_map.h"
+#include <unordered_map>
 
 namespace tenon {
 namespace {
 
 const OpRow* FindRow(std::string_view op_type) {
   static const auto* const rows = [] {
-    auto* index = new absl::flat_hash_map<std::string_view, const OpRow*>;
+    auto* index = new std::unordered_map<std::string_view, const OpRow*>;
     for (const auto family :
          {ActivationOps, ArithmeticOps, CastOps, ConvOps, GenerateOps, IndexingOps, LayoutOps,
           MatmulOps, NormalizationOps, PoolOps, ReduceOps, ReshapeOps, SequenceOps}) {

@@ -5,10 +5,10 @@
 #include <memory>
 #include <numeric>
 #include <optional>
+#include <unordered_map>
 #include <utility>
 #include <vector>
 
-#include "absl/container/flat_hash_map.h"
 #include "core/ops/constant_args.h"
 #include "core/ops/generate.h"
 #include "core/ops/registry.h"
@@ -18,6 +18,15 @@ namespace tenon {
 namespace {
 
 using Results = absl::StatusOr<std::vector<ConstantPtr>>;
+
+// A larger constant is a weight, of which no second copy may be kept.
+constexpr size_t kSmallConstantBytes = size_t{64} << 10;
+
+// Weights that are computed when read are computed anew for each reader. These bound that work, in
+// bytes read and made: for one weight, and for a model. The least for a node bounds their depth.
+constexpr size_t kMostDeferredWork = 8 * kMaxFoldedBytes;
+constexpr size_t kLeastWorkOfNode = kMostDeferredWork / 32;
+constexpr size_t kMostRepeatedWork = size_t{16} << 30;
 
 absl::Status Spend(size_t bytes, size_t& budget) {
   if (bytes > budget) return absl::ResourceExhaustedError("over the limit on folding");
@@ -36,10 +45,43 @@ Constant::Reader Filler(uint64_t bits, size_t width) {
   };
 }
 
+// Computes one output of a node when it is first read, and lets it go after its last byte. `model`
+// holds that node alone.
+Constant::Reader Deferred(std::shared_ptr<const Model> model, size_t output,
+                          ConstantEvaluator evaluate) {
+  return [model = std::move(model), output, evaluate = std::move(evaluate), result = ConstantPtr()](
+             size_t offset, std::span<std::byte> out) mutable -> absl::Status {
+    if (!result) {
+      const Node& node = model->graph.nodes[0];
+      const Results results = evaluate(*model, node, 4 * kMaxFoldedBytes);
+      TENON_RETURN_IF_ERROR(At(Describe(*model, node), results.status()));
+      result = (*results)[output];
+    }
+    const ConstantPtr kept = result;
+    if (offset + out.size() == kept->byte_size()) result = nullptr;
+    return kept->Read(offset, out);
+  };
+}
+
+std::shared_ptr<const Model> Isolate(const Model& model, Node node) {
+  auto alone = std::make_shared<Model>();
+  for (auto* ids : {&node.inputs, &node.outputs}) {
+    for (ValueId& id : *ids) {
+      if (id != kOmitted) id = alone->AddValue(model.values[id]);
+    }
+  }
+  alone->graph.nodes.push_back(std::move(node));
+  return alone;
+}
+
 class Folder {
  public:
   Folder(Model& model, const ConstantEvaluator& evaluate)
-      : model_(model), evaluate_(evaluate), reads_(CountReads(model)), stand_ins_(reads_.size()) {
+      : model_(model),
+        evaluate_(evaluate),
+        reads_(CountReads(model)),
+        stand_ins_(reads_.size()),
+        work_(reads_.size()) {
     std::iota(stand_ins_.begin(), stand_ins_.end(), 0);
   }
 
@@ -127,7 +169,12 @@ class Folder {
   Results Evaluate(const Node& node) {
     TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, MakeOp(node));
     const bool fills = node.op_type == "ConstantOfShape";
-    if (!fills && op->traits().aliasing != Aliasing::kReshape) return Compute(node, *op);
+    const bool reshapes = op->traits().aliasing == Aliasing::kReshape;
+    if ((reshapes || node.op_type == "Transpose") && reads_[node.inputs[0]] > 1 &&
+        model_.values[node.inputs[0]].constant->byte_size() > kSmallConstantBytes) {
+      return NotImplemented("a weight that something else reads would be resident in both shapes");
+    }
+    if (!fills && !reshapes) return Compute(node, *op);
 
     TENON_ASSIGN_OR_RETURN(const ConstantArgs args,
                            ConstantArgs::Infer(model_, node, *op, kMaxFoldedBytes));
@@ -135,7 +182,9 @@ class Folder {
     TENON_ASSIGN_OR_RETURN(Constant::Reader reader,
                            fills ? Fill(static_cast<const ConstantOfShapeOp&>(*op), output)
                                  : Forward(node.inputs[0], node.outputs[0]));
-    return Results({std::make_shared<Constant>(output.type, output.shape, std::move(reader))});
+    const size_t working_bytes = model_.values[node.inputs[0]].constant->working_bytes();
+    return Results(
+        {std::make_shared<Constant>(output.type, output.shape, std::move(reader), working_bytes)});
   }
 
   absl::StatusOr<Constant::Reader> Fill(const ConstantOfShapeOp& op, const Tensor& output) {
@@ -147,24 +196,47 @@ class Folder {
   absl::StatusOr<Constant::Reader> Forward(ValueId from, ValueId to) {
     const auto earlier = sources_.find(from);
     ConstantPtr source = earlier != sources_.end() ? earlier->second : model_.values[from].constant;
-    // What something else reads too would be resident in both shapes.
     if (reads_[from] > 1) TENON_RETURN_IF_ERROR(SpendOnNode(source->byte_size()));
     sources_[to] = source;
+    work_[to] = work_[from];
     return [source](size_t offset, std::span<std::byte> out) { return source->Read(offset, out); };
   }
 
   Results Compute(const Node& node, const Op& op) {
     if (!evaluate_) return NotImplemented("no evaluator");
     size_t read = 0;
+    size_t earlier_work = 0;
+    size_t earlier_working_bytes = 0;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kOmitted || op.traits().shape_inputs.contains(i)) continue;
-      read += model_.values[node.inputs[i]].constant->byte_size();
+      const Constant& input = *model_.values[node.inputs[i]].constant;
+      read += input.byte_size();
+      earlier_work += work_[node.inputs[i]];
+      earlier_working_bytes = std::max(earlier_working_bytes, input.working_bytes());
     }
     TENON_RETURN_IF_ERROR(SpendOnNode(read));
-    TENON_ASSIGN_OR_RETURN(std::vector<ConstantPtr> results,
-                           evaluate_(model_, node, std::min(kMaxFoldedBytes, read + budget_)));
-    for (const ConstantPtr& result : results) {
-      if (result) TENON_RETURN_IF_ERROR(Spend(result->byte_size(), budget_));
+    TENON_RETURN_IF_ERROR(Spend(earlier_work, repeat_budget_));
+    TENON_ASSIGN_OR_RETURN(const ConstantArgs args,
+                           ConstantArgs::Infer(model_, node, op, kMaxFoldedBytes));
+    const Args outputs = args.outputs();
+    size_t made = 0;
+    for (int i = 0; i < outputs.size(); ++i) made += outputs.has(i) ? outputs[i].byte_size() : 0;
+    TENON_RETURN_IF_ERROR(SpendOnNode(made));
+
+    const size_t work = earlier_work + std::max(read + made, kLeastWorkOfNode);
+    if (made / outputs.size() <= kSmallConstantBytes || work > kMostDeferredWork ||
+        !Spend(work * outputs.size(), repeat_budget_).ok()) {
+      return evaluate_(model_, node, 4 * kMaxFoldedBytes);
+    }
+    // The evaluator copies what it has made.
+    const size_t working_bytes = read + std::max(earlier_working_bytes, 2 * made);
+    const std::shared_ptr<const Model> alone = Isolate(model_, node);
+    std::vector<ConstantPtr> results(outputs.size());
+    for (int i = 0; i < outputs.size(); ++i) {
+      if (!outputs.has(i)) continue;
+      work_[node.outputs[i]] = work;
+      results[i] = std::make_shared<Constant>(outputs[i].type, outputs[i].shape,
+                                              Deferred(alone, i, evaluate_), working_bytes);
     }
     return results;
   }
@@ -179,10 +251,12 @@ class Folder {
   const ConstantEvaluator& evaluate_;
   std::vector<int64_t> reads_;  // Never too low.
   std::vector<ValueId> stand_ins_;
+  std::vector<size_t> work_;  // That reading a value sets off.
   // Where a reshaped constant's bytes come from, so that a chain of reshapes is not one of calls.
-  absl::flat_hash_map<ValueId, ConstantPtr> sources_;
+  std::unordered_map<ValueId, ConstantPtr> sources_;
   size_t budget_ = kMaxFoldedBytesPerModel;
   size_t fill_budget_ = kMaxFilledBytesPerModel;
+  size_t repeat_budget_ = kMostRepeatedWork;
 };
 
 }  // namespace

@@ -94,7 +94,8 @@ ConstantPtr Scaled(const ConstantPtr& weights, Floats scale) {
     }
     return absl::OkStatus();
   };
-  return std::make_shared<Constant>(DataType::kFloat32, weights->shape(), std::move(read));
+  return std::make_shared<Constant>(DataType::kFloat32, weights->shape(), std::move(read),
+                                    weights->working_bytes());
 }
 
 void AbsorbAffines(Rewriter& rewriter, Node& conv) {

@@ -22,4 +22,7 @@ void ExtendConv(Rewriter& rewriter, Node& node);
 void ExtendLayerNorm(Rewriter& rewriter, Node& node);
 void ExtendMatMul(Rewriter& rewriter, Node& node);
 
+// Has MatMul read a constant matrix itself, where folding left its Transpose.
+void AbsorbTransposedWeights(Model& model);
+
 }  // namespace tenon

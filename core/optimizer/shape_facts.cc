@@ -49,6 +49,12 @@ ShapeFacts Derive(const Model& model, const Node& node, const std::vector<ShapeF
   if (op == "MatMul" && input(1).min_rank >= 2) {
     return {std::max(input(0).min_rank, input(1).min_rank - 1), input(1).last_dim};
   }
+  if (const ConstantPtr& b =
+          op == "tenon.FusedMatMul" ? model.values[node.inputs[1]].constant : nullptr;
+      b && b->shape().size() == 2) {
+    return {std::max(input(0).min_rank, 1),
+            b->shape()[NodeReader(node).Flag("transB", false) ? 0 : 1]};
+  }
   if (op == "Gather") {
     const int64_t axis = NodeReader(node).Int("axis", 0);
     if (axis >= 0 && axis < input(0).min_rank - 1) {

@@ -9,8 +9,9 @@
 
 namespace tenon::planner {
 
-// Places the largest buffer first, each in the tightest gap that its conflicts leave. It is quick
-// enough to run on every change of shape, and allocates only when it is made.
+// Places the largest buffer first, each in the tightest gap that its conflicts leave. If that ends
+// well above what is alive at once, it tries a few more times, with whatever ended on top going
+// earlier. It is quick enough to run on every change of shape, and allocates only when it is made.
 class GreedySolver {
  public:
   explicit GreedySolver(size_t buffers);
@@ -20,17 +21,27 @@ class GreedySolver {
                std::span<size_t> offsets);
 
  private:
-  struct Extent {
-    size_t begin;
-    size_t end;
+  // A buffer without an heir is a root. It is placed together with all that lie within it.
+  struct Member {
+    int32_t root;
+    int32_t next;     // Of the same root.
+    int32_t seen_by;  // The last root that met this buffer as a conflict.
+    int64_t offset;   // Within the root.
   };
 
-  size_t TightestGap(size_t size);
+  // A root may not start strictly between these.
+  struct Barrier {
+    int64_t after;
+    int64_t before;
+  };
 
-  std::vector<int32_t> order_;
-  std::vector<int32_t> next_tied_;  // Links each set of tied buffers, from its first.
-  std::vector<int32_t> seen_by_;    // The last set that met this buffer as a conflict.
-  std::vector<Extent> taken_;
+  size_t PlaceInOrder(const Conflicts& conflicts, std::span<const Buffer> buffers);
+  int64_t TightestGap();
+
+  std::vector<Member> members_;
+  std::vector<int32_t> order_;  // Of the roots.
+  std::vector<size_t> offsets_;
+  std::vector<Barrier> barriers_;
 };
 
 }  // namespace tenon::planner

@@ -1,6 +1,7 @@
 // Buffers in, offsets out. Nothing here knows what a buffer holds.
 #pragma once
 
+#include <compare>
 #include <cstddef>
 #include <cstdint>
 #include <span>
@@ -25,12 +26,20 @@ class Conflicts {
   std::vector<int32_t> others_;
 };
 
-inline constexpr int32_t kUntied = -1;
+inline constexpr int32_t kNoBuffer = -1;
 
+// Buffers are numbered in order of birth.
 struct Buffer {
   size_t size = 0;  // Offsets are sums of sizes, so sizes must be multiples of the alignment.
-  // An earlier buffer of the same size whose bytes this one takes over, conflict or not.
-  int32_t tied_to = kUntied;
+  // A later buffer that takes over these bytes, conflict or not, and where in it they lie.
+  int32_t heir = kNoBuffer;
+  size_t offset_in_heir = 0;
+
+  auto operator<=>(const Buffer&) const = default;
 };
+
+// The most bytes that any buffer finds alive at its birth, its own included. Where conflicts come
+// from intervals, no arena is smaller.
+size_t MostAlive(const Conflicts& conflicts, std::span<const Buffer> buffers);
 
 }  // namespace tenon::planner

@@ -22,7 +22,7 @@ auto Guarded(Body&& body) {
 template <typename Source>
 std::shared_ptr<Session> Open(const Source& source, std::string_view name,
                               const SessionOptions& options) {
-  return Guarded([&] {
+  return Guarded([&]() -> std::shared_ptr<Session> {
     const auto start = Profiler::Clock::now();
     Model model = ValueOrThrow(ReadModel(source));
     const auto read = Profiler::Clock::now();
@@ -34,6 +34,9 @@ std::shared_ptr<Session> Open(const Source& source, std::string_view name,
       profiler->Record("session_initialization", read, Profiler::Clock::now());
       (*session)->set_profiler(std::move(profiler));
     }
+    if constexpr (TENON_MEMORY_PROFILE) {
+      (*session)->set_recorder(std::make_unique<MemoryRecorder>("."));
+    }
     return *std::move(session);
   });
 }
@@ -43,12 +46,11 @@ void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
     RunControl control;
     if (chosen.cancel) control.cancel = std::cref(chosen.cancel);  // A copy might allocate.
     if (chosen.on_step) control.on_step = StepReporter(session.runtime(), chosen.on_step);
-    return session.Run(request, control);
+    return session.Run(request, control, options.arena);
   };
   Profiler* const profiler = session.profiler();
   const bool profiled = profiler != nullptr && profiler->recording();
-  ThrowIfError(
-      Guarded([&] { return profiled ? profiler->RecordRun(options, run) : run(options); }));
+  ThrowIfError(profiled ? profiler->RecordRun(options, run) : run(options));
 }
 
 }  // namespace
@@ -78,24 +80,43 @@ const ModelMetadata& InferenceSession::metadata() const { return session_->inter
 std::vector<OrtValue> InferenceSession::Run(const NamedValues& feeds,
                                             const std::vector<std::string>& outputs,
                                             const RunOptions& options) const {
-  std::vector<std::string_view> names(outputs.begin(), outputs.end());
-  if (names.empty()) {
-    for (const ValueInfo& output : this->outputs()) names.push_back(output.name);
-  }
-  Request request = session_->NewRequest();
-  for (const auto& [name, value] : feeds) ThrowIfError(request.SetInput(name, value));
-  for (const std::string_view name : names) ThrowIfError(request.SetOutput(name, {}));
-  RunOrThrow(*session_, request, options);
+  return Guarded([&] {
+    std::vector<std::string_view> names(outputs.begin(), outputs.end());
+    if (names.empty()) {
+      for (const ValueInfo& output : this->outputs()) names.push_back(output.name);
+    }
+    Request request = session_->NewRequest();
+    for (const auto& [name, value] : feeds) ThrowIfError(request.SetInput(name, value));
+    for (const std::string_view name : names) ThrowIfError(request.SetOutput(name, {}));
+    RunOrThrow(*session_, request, options);
 
-  std::vector<OrtValue> results;
-  results.reserve(names.size());
-  for (const std::string_view name : names) results.push_back(*ValueOrThrow(request.Result(name)));
-  return results;
+    std::vector<OrtValue> results;
+    results.reserve(names.size());
+    for (const std::string_view name : names)
+      results.push_back(*ValueOrThrow(request.Result(name)));
+    return results;
+  });
 }
 
-MemoryPlan InferenceSession::Plan(const NamedShapes& feeds) const {
-  return ValueOrThrow(Guarded([&] { return session_->Plan(feeds); }));
+MemoryPlan InferenceSession::Plan(const NamedShapes& shapes, const PlanDetails& details) const {
+  return Guarded([&] { return ValueOrThrow(session_->Plan(shapes, details)); });
 }
+
+std::string InferenceSession::PlanPage(const NamedShapes& shapes,
+                                       const PlanDetails& details) const {
+  return Guarded(
+      [&] { return ValueOrThrow(session_->Foresee(shapes, details)).Page(metadata().graph_name); });
+}
+
+int64_t InferenceSession::Largest(std::string_view dimension, size_t bytes,
+                                  const NamedShapes& shapes, const PlanDetails& details) const {
+  return Guarded(
+      [&] { return ValueOrThrow(session_->Largest(dimension, bytes, shapes, details)); });
+}
+
+MemoryStats InferenceSession::memory_stats() const { return session_->Stats(); }
+
+void InferenceSession::Trim() const { session_->Trim(); }
 
 std::filesystem::path InferenceSession::EndProfiling() const {
   Profiler* const profiler = session_->profiler();
@@ -111,7 +132,7 @@ void InferenceSession::Run(IoBinding& binding, const RunOptions& options) const 
   if (binding.impl_->session != session_) {
     throw Error(ErrorCode::kInvalidArgument, "the IoBinding belongs to another session");
   }
-  RunOrThrow(*session_, binding.impl_->request, options);
+  Guarded([&] { RunOrThrow(*session_, binding.impl_->request, options); });
 }
 
 IoBinding::IoBinding(const InferenceSession& session) : impl_(new Impl{session.session_}) {}

@@ -40,7 +40,7 @@ absl::Status UnknownName(std::string_view noun, std::string_view name,
 
 }  // namespace
 
-absl::StatusOr<ModelInterface> ModelInterface::Of(const Model& model) {
+ModelInterface ModelInterface::Of(const Model& model, const LoadedModel& loaded) {
   ModelInterface interface;
   interface.inputs_ = model.inputs;
   interface.outputs_ = model.outputs;
@@ -56,18 +56,11 @@ absl::StatusOr<ModelInterface> ModelInterface::Of(const Model& model) {
       continue;
     }
     const Constant& constant = *found->second;
-    TENON_ASSIGN_OR_RETURN(value, AllocateTensor(constant.type(), constant.shape()));
-    TENON_RETURN_IF_ERROR(
-        constant.Read(0, {static_cast<std::byte*>(value.data()), value.byte_size()}));
+    void* const data = loaded.defaults.at(found->first)->data;
+    value = WrapTensor(Tensor::Dense(constant.type(), constant.shape(), data));
     interface.overridable_.push_back(model.inputs[i]);
   }
   return interface;
-}
-
-size_t ModelInterface::default_bytes() const {
-  size_t bytes = 0;
-  for (const OrtValue& value : defaults_) bytes += value.has_value() ? value.byte_size() : 0;
-  return bytes;
 }
 
 absl::StatusOr<int> ModelInterface::FindInput(std::string_view name) const {

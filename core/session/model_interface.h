@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/common/tensor.h"
+#include "core/framework/loaded_model.h"
 #include "core/framework/ort_value_name_idx_map.h"
 #include "core/graph/graph.h"
 #include "tenon/model_info.h"
@@ -16,8 +17,8 @@ namespace tenon {
 // A model's inputs and outputs as its file declares them, and the checks that follow from that.
 class ModelInterface {
  public:
-  // Reads the inputs' initializers.
-  static absl::StatusOr<ModelInterface> Of(const Model& model);
+  // The weights of `loaded` must have been filled, and must outlive the result.
+  static ModelInterface Of(const Model& model, const LoadedModel& loaded);
 
   const std::vector<ValueInfo>& inputs() const { return inputs_; }
   const std::vector<ValueInfo>& required_inputs() const { return required_; }
@@ -27,7 +28,6 @@ class ModelInterface {
 
   // What an input is when it is not fed; may have no value.
   const OrtValue& default_of(size_t input) const { return defaults_[input]; }
-  size_t default_bytes() const;
 
   absl::StatusOr<int> FindInput(std::string_view name) const;
   absl::StatusOr<int> FindOutput(std::string_view name) const;

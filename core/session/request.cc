@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstdint>
 #include <cstring>
+#include <gsl/util>
 #include <utility>
 
 namespace tenon {
@@ -78,12 +79,45 @@ absl::StatusOr<const OrtValue*> Request::Result(std::string_view name) const {
 }
 
 absl::Status Request::Run(ExecutionFrame& frame, const RunControl& control) {
-  DropResults();
-  absl::Status status = Feed(frame);
-  if (status.ok()) status = Execute(frame, *this, control);
-  if (status.ok()) status = Unstage();
-  if (!status.ok()) DropResults();
-  return status;
+  bool succeeded = false;
+  memory_ = &frame.memory();
+  const auto end = gsl::finally([&] {
+    if (!succeeded) DropResults();
+    memory_->EndRequest();
+  });
+  TENON_RETURN_IF_ERROR(Feed(frame));
+  TENON_RETURN_IF_ERROR(Execute(frame, *this, control));
+  TENON_RETURN_IF_ERROR(Unstage());
+  succeeded = true;
+  return absl::OkStatus();
+}
+
+const OrtValue& Request::FeedOrDefault(size_t input) const {
+  return feeds_[input].has_value() ? feeds_[input] : interface_.default_of(input);
+}
+
+FeedOutline Request::Outline() const {
+  FeedOutline outline(feeds_.size());
+  for (size_t input = 0; input < feeds_.size(); ++input) {
+    if (FeedOrDefault(input).is_tensor()) outline[input] = OutlineOf(FeedOrDefault(input));
+  }
+  return outline;
+}
+
+bool Request::OverlapsAFeed(const OrtValue& tensor) const {
+  return std::ranges::any_of(feeds_, [&](const OrtValue& feed) { return Overlaps(tensor, feed); });
+}
+
+size_t Request::OutputBytes(const ExecutionFrame& frame, size_t segments) const {
+  size_t bytes = 0;
+  for (const Segment& segment : std::span(frame.plan().segments).first(segments)) {
+    for (const int32_t fetch : segment.fetches) {
+      const auto& [memory, tensor, allocator] = outputs_[fetch].destination;
+      if (tensor.has_value() ? !OverlapsAFeed(tensor) : allocator != nullptr) continue;
+      bytes += frame.tensors()[frame.plan().fetches[fetch]].byte_size();
+    }
+  }
+  return bytes;
 }
 
 void Request::DropResults() {
@@ -93,8 +127,7 @@ void Request::DropResults() {
 absl::Status Request::Feed(ExecutionFrame& frame) const {
   for (size_t input = 0; input < feeds_.size(); ++input) {
     if (frame.plan().feeds[input] == kNone) continue;
-    const OrtValue& value =
-        feeds_[input].has_value() ? feeds_[input] : interface_.default_of(input);
+    const OrtValue& value = FeedOrDefault(input);
     const ValueInfo& info = interface_.inputs()[input];
     if (!value.has_value() && !info.type.optional) {
       return InvalidArgument("input \"", info.name, "\" is missing");
@@ -107,8 +140,8 @@ absl::Status Request::Feed(ExecutionFrame& frame) const {
 absl::StatusOr<OrtValue> Request::ResultFor(size_t fetch, const Tensor& tensor) const {
   const Destination& destination = outputs_[fetch].destination;
   if (!destination.tensor.has_value() && !destination.allocator) {
-    TENON_ASSIGN_OR_RETURN(Storage storage,
-                           runtime_.Allocate(LocationOf(destination.memory), tensor.byte_size()));
+    TENON_ASSIGN_OR_RETURN(Storage storage, memory_->AllocateOutput(LocationOf(destination.memory),
+                                                                    tensor.byte_size()));
     const Tensor made = Tensor::Dense(tensor.type, tensor.shape, storage.get());
     return WrapTensor(made, std::move(storage), destination.memory);
   }
@@ -137,20 +170,26 @@ absl::StatusOr<void*> Request::AddressFor(size_t fetch, const Tensor& tensor) {
   interface_.WarnIfUndeclared(signature_.fetches[fetch].output, tensor.shape);
   Output& output = outputs_[fetch];
   TENON_ASSIGN_OR_RETURN(output.result, ResultFor(fetch, tensor));
-  output.staged = std::ranges::any_of(
-      feeds_, [&](const OrtValue& feed) { return Overlaps(output.result, feed); });
+  output.staged = OverlapsAFeed(output.result);
   if (!output.staged) return output.result.data();
 
-  if (const size_t bytes = tensor.byte_size(); bytes > output.stage_bytes) {
-    TENON_ASSIGN_OR_RETURN(output.stage,
-                           runtime_.Allocate(LocationOf(output.destination.memory), bytes));
+  const Location location = LocationOf(output.destination.memory);
+  if (const size_t bytes = tensor.byte_size(); bytes == output.stage_bytes) {
+    TENON_RETURN_IF_ERROR(memory_->CountOutput(location, bytes));
+  } else {
+    output.stage_bytes = 0;
+    output.stage = nullptr;
+    TENON_ASSIGN_OR_RETURN(output.stage, memory_->AllocateOutput(location, bytes));
     output.stage_bytes = bytes;
   }
   return output.stage.get();
 }
 
 absl::Status Request::Take(size_t fetch, const OrtValue& value) {
-  TENON_ASSIGN_OR_RETURN(outputs_[fetch].result, Clone(value));
+  const auto allocate = [&](size_t bytes) {
+    return memory_->AllocateOutput(Location::kHost, bytes);
+  };
+  TENON_ASSIGN_OR_RETURN(outputs_[fetch].result, Clone(value, allocate));
   return absl::OkStatus();
 }
 

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "core/framework/executor.h"
+#include "core/framework/feed_outline.h"
 #include "core/framework/plan_compiler.h"
 #include "core/session/model_interface.h"
 #include "tenon/session.h"
@@ -33,7 +34,14 @@ class Request final : public FetchSink {
   // What the last run made; no value if it failed.
   absl::StatusOr<const OrtValue*> Result(std::string_view name) const;
 
-  // `frame` must be of this request's signature.
+  void DropResults();
+
+  FeedOutline Outline() const;
+
+  // In these, `frame` must be of this request's signature.
+  absl::Status Feed(ExecutionFrame& frame) const;
+  // What the fetches of its first segments, once bound, will count against a limit.
+  size_t OutputBytes(const ExecutionFrame& frame, size_t segments) const;
   absl::Status Run(ExecutionFrame& frame, const RunControl& control);
 
  private:
@@ -48,10 +56,10 @@ class Request final : public FetchSink {
 
   const ValueInfo& InfoOf(size_t fetch) const;
   absl::Status CheckReachable(std::string_view name, Memory memory) const;
-  absl::Status Feed(ExecutionFrame& frame) const;
+  const OrtValue& FeedOrDefault(size_t input) const;
+  bool OverlapsAFeed(const OrtValue& tensor) const;
   absl::StatusOr<OrtValue> ResultFor(size_t fetch, const Tensor& tensor) const;
   absl::Status Unstage();
-  void DropResults();
 
   absl::StatusOr<void*> AddressFor(size_t fetch, const Tensor& tensor) override;
   absl::Status Take(size_t fetch, const OrtValue& value) override;
@@ -62,6 +70,7 @@ class Request final : public FetchSink {
   std::vector<Output> outputs_;  // By fetch.
   std::vector<int> fetch_of_;    // By output.
   Signature signature_;
+  RequestMemory* memory_ = nullptr;  // Of the frame that it is running on.
 };
 
 }  // namespace tenon

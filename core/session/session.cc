@@ -5,111 +5,148 @@
 #include <utility>
 #include <vector>
 
+#include "core/common/error_status.h"
 #include "core/common/processor.h"
-#include "core/framework/evaluate.h"
-#include "core/graph/writer.h"
-#include "core/optimizer/optimizer.h"
-#include "core/providers/cpu/cpu_provider.h"
-#include "core/providers/cpu/custom.h"
-#include "core/session/load_provider.h"
+#include "core/session/admission.h"
 
 namespace tenon {
-namespace {
-
-absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options) {
-  const OptimizerOptions optimizer = {
-      .fold_constants = options.optimization_level >= OptimizationLevel::kBasic,
-      .fuse = options.optimization_level >= OptimizationLevel::kAll,
-      .evaluate =
-          [](const Model& owner, const Node& node, size_t max_bytes) {
-            return EvaluateConstantNode(CpuProvider(), owner, node, max_bytes);
-          },
-      .ops = ops};
-  TENON_RETURN_IF_ERROR(Optimize(model, optimizer));
-  if (options.optimized_model_filepath.empty()) return absl::OkStatus();
-  return WriteModel(model, options.optimized_model_filepath);
-}
-
-}  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const SessionOptions& options,
                                                          std::unique_ptr<DeviceProvider> device) {
   TENON_ASSIGN_OR_RETURN(Settings settings, ResolveSettings(options));
-  if (!device && settings.device) {
-    TENON_ASSIGN_OR_RETURN(device, LoadDeviceProvider(*settings.device));
-  }
-  if (device) settings.plan.device_streams = device->max_streams();
-
-  TENON_ASSIGN_OR_RETURN(const OpSet ops, cpu::OpSetWith(options.custom_ops));
-  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
-  TENON_ASSIGN_OR_RETURN(ModelInterface interface, ModelInterface::Of(model));
-  TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get()));
-  std::unique_ptr<Session> session(
-      new Session(settings, std::move(device), std::move(interface), std::move(loaded)));
-  TENON_ASSIGN_OR_RETURN(session->usual_plan_,
-                         session->frames_.PlanFor(UsualSignature(session->model_.graph)));
+  TENON_ASSIGN_OR_RETURN(ResidentModel resident, ResidentModel::Load(std::move(model), options,
+                                                                     settings, std::move(device)));
+  if (resident.device() != nullptr) settings.plan.device_streams = resident.device()->max_streams();
+  std::unique_ptr<Session> session(new Session(settings, std::move(resident)));
+  TENON_ASSIGN_OR_RETURN(session->usual_plan_, session->PlanOf({}));
   return session;
 }
 
-Session::Session(const Settings& settings, std::unique_ptr<DeviceProvider> device,
-                 ModelInterface interface, LoadedModel model)
+Session::Session(const Settings& settings, ResidentModel model)
     : settings_(settings),
-      device_(std::move(device)),
-      interface_(std::move(interface)),
       model_(std::move(model)),
       intra_op_(settings.intra_op),
       inter_op_(settings.inter_op),
-      runtime_{&intra_op_, &inter_op_, device_.get()},
-      frames_(model_, runtime_, settings.plan) {}
+      search_(settings.search_time),
+      runtime_{.intra_op = &intra_op_,
+               .inter_op = &inter_op_,
+               .device = model_.device(),
+               .search = settings.search_time.count() > 0 ? &search_ : nullptr,
+               .counters = &counters_,
+               .budgets = settings.budgets},
+      frames_(model_.loaded(), runtime_, settings.plan) {
+  for (const Location location : kLocations) {
+    const auto bytes = static_cast<int64_t>(settings.plan_only ? 0 : weights().bytes()[location]);
+    counters_.Add(&MemoryUse::weight_bytes, location, bytes);
+  }
+}
 
-absl::Status Session::Run(Request& request, const RunControl& control) {
+absl::Status Session::Run(Request& request, const RunControl& control, std::span<std::byte> arena) {
+  request.DropResults();
+  if (settings_.plan_only) return InvalidArgument("a session made with plan_only cannot run");
   if (request.signature().fetches.empty()) return InvalidArgument("no output was asked for");
+  if (reinterpret_cast<uintptr_t>(arena.data()) % kHostAlignment != 0) {
+    return InvalidArgument("the arena given must be aligned to ", kHostAlignment, " bytes");
+  }
   TENON_ASSIGN_OR_RETURN(const FramePool::Lease frame, frames_.Acquire(request.signature()));
   const FlushDenormals flush(settings_.intra_op.flush_denormals);
   const auto tidy = gsl::finally([&] {
-    if (!settings_.keep_arenas) frame->FreeArenas();
+    frame->ReleaseAll();
+    if (!settings_.keep_arenas) frame->FreeMemory();
     if (settings_.rest_between_runs) intra_op_.Rest();
   });
-  return request.Run(*frame, control);
+  frame->LendArena(arena);
+  frame->memory().BeginRequest();
+  absl::Status status = runtime_.budgets.empty()
+                            ? request.Run(*frame, control)
+                            : RunWithinLimits(request, *frame, control, settings_.timeout);
+  if (status.ok() && recorder_) recorder_->Record(*frame, weights());
+  if (status.ok() || frame->memory().refused_bytes() > 0) return status;
+  return WithLargestBatch(status, request, frame->plan());
 }
 
-absl::StatusOr<MemoryPlan> Session::Plan(const NamedShapes& feeds) const {
-  const SequentialExecutionPlan& plan = *usual_plan_;
-  ExecutionFrame frame(plan, runtime_);
-  std::vector<bool> given(plan.feeds.size());
-  for (const auto& [name, dims] : feeds) {
-    TENON_ASSIGN_OR_RETURN(const int input, interface_.FindInput(name));
-    const DataType type = interface_.inputs()[input].type.element;
-    const Dims shape(dims);
-    TENON_RETURN_IF_ERROR(At(name, ByteSize(type, shape).status()));
-    TENON_RETURN_IF_ERROR(interface_.CheckFeedShape(input, shape));
-    frame.SetFeed(input, Tensor::Dense(type, shape));
-    given[input] = true;
-  }
-  for (size_t input = 0; input < given.size(); ++input) {
-    const ValueInfo& info = interface_.inputs()[input];
-    if (given[input] || plan.feeds[input] == kNone || !info.type.is_tensor()) continue;
-    const OrtValue& fallback = interface_.default_of(input);
-    if (!fallback.has_value()) return InvalidArgument("input \"", info.name, "\" needs a shape");
-    frame.SetFeed(input, TensorOf(fallback));
-  }
+absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Request& request,
+                                       const SequentialExecutionPlan& plan) const {
+  std::optional<Shortfall> shortfall = ShortfallOf(refusal);
+  if (!shortfall || shortfall->largest_batch) return refusal;
+  const FeedOutline feeds = request.Outline();
+  const std::vector<FeedAxis> axes = BatchAxes(interface().inputs(), feeds);
+  if (axes.empty()) return refusal;
+  const int64_t batch = feeds[axes[0].input]->shape[axes[0].axis];
+  const auto largest = LargestThatFits(batch - 1, [&](int64_t size) -> absl::StatusOr<bool> {
+    TENON_ASSIGN_OR_RETURN(const auto forecast, ForecastAt(plan, feeds, axes, size));
+    return Sum(forecast->inner_bytes()) +
+               request.OutputBytes(forecast->frame(), plan.segments.size()) <=
+           shortfall->available_bytes;
+  });
+  if (!largest.ok()) return refusal;
+  shortfall->largest_batch = *largest;
+  const std::string way_out = *largest > 0
+                                  ? absl::StrCat("the largest batch that fits is ", *largest)
+                                  : "not even a batch of 1 fits";
+  return OverLimit(absl::StrCat(refusal.message(), "; ", way_out), *shortfall);
+}
 
-  MemoryPlan report = {.weight_bytes = interface_.default_bytes()};
-  for (const Location location : kLocations) report.weight_bytes += model_.weights.bytes(location);
-  const Segment& first = plan.segments[0];
-  report.complete = std::ranges::all_of(
-      first.watched, [&](ValueIndex feed) { return frame.tensors()[feed].data != nullptr; });
-  if (!report.complete) return report;
+absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails& details) {
+  if (details.outputs.empty()) return frames_.PlanFor(UsualSignature(model_.loaded().graph));
+  Request request = NewRequest();
+  for (const std::string& name : details.outputs)
+    TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
+  return frames_.PlanFor(request.signature());
+}
 
-  TENON_RETURN_IF_ERROR(frame.Bind(0));
-  report.arena_bytes = frame.PlannedBytes(0);
-  for (const int32_t fetch : first.fetches) {
-    report.output_bytes += frame.tensors()[plan.fetches[fetch]].byte_size();
+absl::StatusOr<Outlook> Session::Foresee(const NamedShapes& shapes, const PlanDetails& details,
+                                         const std::optional<Resize>& resize) {
+  TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details));
+  TENON_ASSIGN_OR_RETURN(FeedOutline feeds, OutlineFeeds(interface(), *plan, shapes, details));
+  if (resize) {
+    const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
+    TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
   }
-  report.complete =
-      plan.segments.size() == 1 &&
-      std::ranges::none_of(plan.steps, [](const Step& s) { return s.kind == StepKind::kDynamic; });
-  return report;
+  TENON_ASSIGN_OR_RETURN(const auto forecast, Forecast::Make(*plan, runtime_, feeds));
+  return OutlookOf(*forecast, weights(), runtime_.device);
+}
+
+absl::StatusOr<MemoryPlan> Session::Plan(const NamedShapes& shapes, const PlanDetails& details) {
+  TENON_ASSIGN_OR_RETURN(Outlook outlook, Foresee(shapes, details));
+  return std::move(outlook.plan);
+}
+
+absl::StatusOr<std::unique_ptr<Forecast>> Session::ForecastAt(const SequentialExecutionPlan& plan,
+                                                              const FeedOutline& feeds,
+                                                              std::span<const FeedAxis> axes,
+                                                              int64_t size) const {
+  TENON_ASSIGN_OR_RETURN(const FeedOutline resized, Resized(feeds, axes, size));
+  // A search at every size would take long, and can only make a request smaller.
+  TENON_ASSIGN_OR_RETURN(auto forecast,
+                         Forecast::Make(plan, {.intra_op = runtime_.intra_op}, resized));
+  if (forecast->unplanned().empty()) return forecast;
+  const auto& [step, reason] = forecast->unplanned().front();
+  return InvalidArgument("the request cannot be sized in advance: ", step, ": ", reason);
+}
+
+absl::StatusOr<int64_t> Session::Largest(std::string_view dimension, size_t bytes,
+                                         const NamedShapes& shapes, const PlanDetails& details) {
+  const std::vector<ValueInfo>& inputs = interface().inputs();
+  TENON_ASSIGN_OR_RETURN(const std::string key, FindDimension(inputs, dimension));
+  PlanDetails completed = details;
+  std::erase_if(completed.dims, [&](const auto& dim) {
+    return FindDimension(inputs, dim.first).value_or("") == key;
+  });
+  completed.dims[key] = 1;
+  TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(completed));
+  TENON_ASSIGN_OR_RETURN(const FeedOutline feeds,
+                         OutlineFeeds(interface(), *plan, shapes, completed));
+  const std::vector<FeedAxis> axes = AxesOf(inputs, feeds, key);
+  return LargestThatFits(kMaxLargest, [&](int64_t size) -> absl::StatusOr<bool> {
+    TENON_ASSIGN_OR_RETURN(const auto forecast, ForecastAt(*plan, feeds, axes, size));
+    return TotalBytes(*forecast, weights()) <= bytes;
+  });
+}
+
+void Session::Trim() {
+  frames_.DropIdleFrames();
+  ReturnFreePages();
 }
 
 }  // namespace tenon

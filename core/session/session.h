@@ -1,13 +1,19 @@
 #pragma once
 
+#include <cstddef>
 #include <memory>
+#include <optional>
+#include <span>
+#include <string_view>
 #include <utility>
 
-#include "core/framework/loaded_model.h"
+#include "core/framework/layout_search.h"
 #include "core/session/frame_pool.h"
-#include "core/session/model_interface.h"
+#include "core/session/memory_recorder.h"
+#include "core/session/memory_report.h"
 #include "core/session/profiler.h"
 #include "core/session/request.h"
+#include "core/session/resident_model.h"
 #include "core/session/settings.h"
 #include "tenon/session.h"
 
@@ -21,35 +27,60 @@ class Session {
   static absl::StatusOr<std::unique_ptr<Session>> Create(
       Model model, const SessionOptions& options, std::unique_ptr<DeviceProvider> device = nullptr);
 
-  const ModelInterface& interface() const { return interface_; }
+  const ModelInterface& interface() const { return model_.interface(); }
   const Runtime& runtime() const { return runtime_; }
 
-  // Null without profiling. It is set before the session is shared.
+  // Null without profiling. Both are set before the session is shared.
   Profiler* profiler() const { return profiler_.get(); }
   void set_profiler(std::unique_ptr<Profiler> profiler) { profiler_ = std::move(profiler); }
+  void set_recorder(std::unique_ptr<MemoryRecorder> recorder) { recorder_ = std::move(recorder); }
 
   // The session must outlive it.
-  Request NewRequest() const { return {interface_, runtime_}; }
-  absl::Status Run(Request& request, const RunControl& control);
+  Request NewRequest() const { return {interface(), runtime_}; }
+  // `arena`, unless empty, is used as the host's.
+  absl::Status Run(Request& request, const RunControl& control, std::span<std::byte> arena = {});
 
   // The plan for all outputs, with everything on the host.
   const SequentialExecutionPlan& usual_plan() const { return *usual_plan_; }
-  absl::StatusOr<MemoryPlan> Plan(const NamedShapes& feeds) const;
+
+  // Another size for one dimension, wherever the feeds have it.
+  struct Resize {
+    std::string_view key;
+    int64_t size;
+  };
+  absl::StatusOr<Outlook> Foresee(const NamedShapes& shapes, const PlanDetails& details = {},
+                                  const std::optional<Resize>& resize = {});
+
+  // As InferenceSession has them.
+  absl::StatusOr<MemoryPlan> Plan(const NamedShapes& shapes, const PlanDetails& details = {});
+  absl::StatusOr<int64_t> Largest(std::string_view dimension, size_t bytes,
+                                  const NamedShapes& shapes, const PlanDetails& details);
+  MemoryStats Stats() const { return StatsOf(counters_, runtime_.device); }
+  void Trim();
 
  private:
-  Session(const Settings& settings, std::unique_ptr<DeviceProvider> device,
-          ModelInterface interface, LoadedModel model);
+  Session(const Settings& settings, ResidentModel model);
+
+  const WeightStore& weights() const { return model_.loaded().weights; }
+  absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details);
+  absl::StatusOr<std::unique_ptr<Forecast>> ForecastAt(const SequentialExecutionPlan& plan,
+                                                       const FeedOutline& feeds,
+                                                       std::span<const FeedAxis> axes,
+                                                       int64_t size) const;
+  absl::Status WithLargestBatch(const absl::Status& refusal, const Request& request,
+                                const SequentialExecutionPlan& plan) const;
 
   const Settings settings_;
-  const std::unique_ptr<DeviceProvider> device_;
-  const ModelInterface interface_;
-  const LoadedModel model_;
+  const ResidentModel model_;
   ThreadPool intra_op_;
   ThreadPool inter_op_;
+  MemoryCounters counters_;
+  LayoutSearch search_;
   const Runtime runtime_;
   FramePool frames_;
   const SequentialExecutionPlan* usual_plan_ = nullptr;
   std::unique_ptr<Profiler> profiler_;
+  std::unique_ptr<MemoryRecorder> recorder_;
 };
 
 }  // namespace tenon

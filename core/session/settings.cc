@@ -3,17 +3,32 @@
 #include <sched.h>
 
 #include <algorithm>
+#include <cstdlib>
 #include <map>
+#include <memory>
+#include <mutex>
 #include <string>
 #include <vector>
 
 #include "absl/strings/ascii.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_split.h"
+#include "core/common/byte_count.h"
 #include "core/common/log.h"
 #include "core/common/processor.h"
 
 namespace tenon {
+
+struct MemoryBudgetAccess {
+  static const std::shared_ptr<Budget>& Of(const MemoryBudget& budget) { return budget.budget_; }
+};
+
+MemoryBudget::MemoryBudget(size_t bytes)
+    : budget_(std::make_shared<Budget>(bytes, "the memory budget")) {}
+size_t MemoryBudget::limit() const { return budget_->limit(); }
+size_t MemoryBudget::used() const { return budget_->used(); }
+size_t MemoryBudget::peak() const { return budget_->peak(); }
+
 namespace {
 
 constexpr int kMaxThreads = 1024;
@@ -69,12 +84,47 @@ absl::Status ApplyConfig(const std::string& key, const std::string& value, Setti
   return absl::OkStatus();
 }
 
+// The same budget for every session, as long as the variable names the same size.
+absl::Status AddProcessBudget(Budgets& budgets) {
+  constexpr char kVariable[] = "TENON_MEMORY_LIMIT";
+  const char* const text = std::getenv(kVariable);
+  if (text == nullptr || *text == '\0') return absl::OkStatus();
+  const absl::StatusOr<size_t> limit = ParseBytes(text);
+  if (!limit.ok() || *limit == 0) return At(kVariable, limit.status());
+
+  static std::mutex mutex;
+  static auto& budget = *new std::shared_ptr<Budget>;
+  const std::lock_guard lock(mutex);
+  if (!budget || budget->limit() != *limit) budget = std::make_shared<Budget>(*limit, kVariable);
+  budgets.push_back(budget);
+  return absl::OkStatus();
+}
+
+absl::Status ResolveLimits(const SessionOptions& options, Settings& settings) {
+  if (settings.timeout && settings.timeout->count() < 0) {
+    return InvalidArgument("admission_timeout cannot be negative");
+  }
+  if (settings.search_time.count() < 0)
+    return InvalidArgument("layout_search_time cannot be negative");
+  if (options.plan_only) return absl::OkStatus();
+  if (options.memory_limit > 0) {
+    settings.budgets.push_back(std::make_shared<Budget>(options.memory_limit, "memory_limit"));
+  }
+  if (options.memory_budget)
+    settings.budgets.push_back(MemoryBudgetAccess::Of(*options.memory_budget));
+  return AddProcessBudget(settings.budgets);
+}
+
 }  // namespace
 
 absl::StatusOr<Settings> ResolveSettings(const SessionOptions& options) {
   Settings settings = {
       .plan = {.reuse = options.enable_mem_reuse, .pattern = options.enable_mem_pattern},
+      .timeout = options.admission_timeout,
+      .search_time = options.layout_search_time,
+      .plan_only = options.plan_only,
       .keep_arenas = options.enable_cpu_mem_arena};
+  TENON_RETURN_IF_ERROR(ResolveLimits(options, settings));
 
   for (const ProviderOptions& provider : options.providers) {
     if (provider.name != "cpu" && provider.name != "cuda") {

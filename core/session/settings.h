@@ -1,8 +1,10 @@
 #pragma once
 
+#include <chrono>
 #include <optional>
 
 #include "core/common/thread_pool.h"
+#include "core/framework/budget.h"
 #include "core/framework/execution_plan.h"
 #include "tenon/session.h"
 
@@ -17,6 +19,10 @@ struct Settings {
   ThreadPoolOptions intra_op;
   ThreadPoolOptions inter_op;
   PlanOptions plan;
+  Budgets budgets;  // The session's own, the one it shares, and the process's.
+  std::optional<std::chrono::milliseconds> timeout;
+  std::chrono::milliseconds search_time{};
+  bool plan_only = false;
   bool keep_arenas = true;
   bool rest_between_runs = false;
 };

@@ -27,8 +27,8 @@ void StepReporter::operator()(const ExecutionFrame& frame, StepIndex index,
   Describe(frame, plan.inputs(step), inputs_);
   Describe(frame, plan.outputs(step), outputs_);
   report_({.index = static_cast<size_t>(index),
-           .name = NameOf(step, plan),
-           .op_type = OpTypeOf(step),
+           .name = plan.NameOf(step),
+           .op_type = step.op_type(),
            .provider = ProviderOf(step, runtime_),
            .inputs = inputs_,
            .outputs = outputs_,

@@ -9,10 +9,6 @@
 
 namespace tenon {
 
-// Its node's name or, without one, that of its first output.
-std::string_view NameOf(const Step& step, const SequentialExecutionPlan& plan);
-// "Copy" for a copy.
-std::string_view OpTypeOf(const Step& step);
 std::string_view ProviderOf(const Step& step, const Runtime& runtime);
 
 struct StepSummary {

@@ -7,6 +7,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <optional>
 #include <span>
 #include <string>
 #include <string_view>
@@ -15,6 +16,7 @@
 #include "tenon/custom_op.h"
 #include "tenon/data_type.h"
 #include "tenon/error.h"
+#include "tenon/memory.h"
 #include "tenon/model_info.h"
 #include "tenon/ort_value.h"
 
@@ -39,6 +41,9 @@ struct ProviderOptions {
 // The most events in one profile. Later ones are dropped, with a warning.
 inline constexpr size_t kMaxProfileEvents = 1'000'000;
 
+// The greatest answer of InferenceSession::Largest.
+inline constexpr int64_t kMaxLargest = (int64_t{1} << 31) - 1;
+
 struct SessionOptions {
   // In order of preference. The CPU comes last, listed or not, and takes what the others lack.
   std::vector<ProviderOptions> providers;
@@ -49,6 +54,19 @@ struct SessionOptions {
   int intra_op_num_threads = 0;
   // Branches that run at once in parallel mode. 0 counts as above.
   int inter_op_num_threads = 0;
+
+  // The most bytes for weights, arenas and outputs being made, over all devices and all requests
+  // at once; 0 for no limit. A request that can never fit throws MemoryLimitError before it starts,
+  // and one that fits only alone waits its turn.
+  size_t memory_limit = 0;
+  // A limit that other sessions share. It applies besides, as does TENON_MEMORY_LIMIT.
+  std::optional<MemoryBudget> memory_budget;
+  // How long a request waits for memory before it fails with kTimedOut. Empty for no end.
+  std::optional<std::chrono::milliseconds> admission_timeout;
+  // If not zero, each new set of shapes is searched for up to this long for a smaller arena.
+  std::chrono::milliseconds layout_search_time{};
+  // Leaves the weights in the file and ignores limits. The session can plan, but not run.
+  bool plan_only = false;
 
   // The next three exist to find faults, and never change a result.
   bool enable_mem_reuse = true;      // Off: no value shares bytes with another.
@@ -99,19 +117,10 @@ struct RunOptions {
   std::function<bool()> cancel;
   // Called after each step of the main graph. Steps then run one at a time.
   std::function<void(const StepRecord&)> on_step;
+  // If not empty, the request's arena on the host. It is aligned to 64 bytes, has at least the
+  // plan's arena_bytes for "cpu", and counts against no limit.
+  std::span<std::byte> arena;
 };
-
-// What a request needs, in bytes, over all devices.
-struct MemoryPlan {
-  size_t weight_bytes = 0;
-  size_t arena_bytes = 0;  // Every inner value and all scratch.
-  size_t output_bytes = 0;
-  // False if some shapes depend on data. The figures then cover the steps up to the first of them.
-  bool complete = true;
-};
-
-using NamedValues = std::map<std::string, OrtValue, std::less<>>;
-using NamedShapes = std::map<std::string, std::vector<int64_t>, std::less<>>;
 
 class IoBinding;
 class Session;
@@ -144,9 +153,19 @@ class InferenceSession {
   // is bound to a tensor and no shape depends on data.
   void Run(IoBinding& binding, const RunOptions& options = {}) const;
 
-  // The memory that a request for all outputs takes with feeds of these shapes. Runs nothing and
-  // allocates no arena.
-  MemoryPlan Plan(const NamedShapes& feeds) const;
+  // The memory that a request takes with feeds of these shapes. Runs nothing and allocates no
+  // arena. Where a condition is not known, it takes the larger branch.
+  MemoryPlan Plan(const NamedShapes& shapes, const PlanDetails& details = {}) const;
+  // The same as one self-contained HTML page.
+  std::string PlanPage(const NamedShapes& shapes, const PlanDetails& details = {}) const;
+  // The greatest size of one free dimension at which the plan's total is at most `bytes`, or 0.
+  // Throws if the plan is not complete.
+  int64_t Largest(std::string_view dimension, size_t bytes, const NamedShapes& shapes = {},
+                  const PlanDetails& details = {}) const;
+
+  MemoryStats memory_stats() const;
+  // Returns to the system all that no running request needs, but the weights.
+  void Trim() const;
 
   // Turns profiling off, completes the trace and returns its path, which is empty if profiling was
   // off. The end of the session completes the trace too.

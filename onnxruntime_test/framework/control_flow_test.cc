@@ -21,7 +21,7 @@ TEST(DataDependentShapes, NonZeroFeedingGatherCutsThePlan) {
   EXPECT_THAT(plan.segments, SizeIs(2));
   EXPECT_EQ(ValueNamed(plan, "doubled").kind, AllocKind::kOwned);
   EXPECT_EQ(ValueNamed(plan, "picked").kind, AllocKind::kArena);
-  EXPECT_FALSE(ValueOrThrow(session->Plan({{"x", {3}}})).complete);
+  EXPECT_FALSE(ValueOrThrow(session->Plan({{"x", {3}}})).complete());
 
   const auto run = [&](const std::vector<float>& x) {
     return Doubles(RunAll(*session, {{"x", Floats({3}, x)}})[0]);
@@ -59,12 +59,12 @@ TEST(If, OnShapesIsPartOfTheReport) {
     size = Size(x)
     large = Greater(size, limit)
     y = If(large) <
-      then_branch = a () => (float[N] p) { e = Exp(x) p = Neg(e) },
+      then_branch = a () => (float[N] p) { e = Exp(x) n = Neg(x) p = Add(e, n) },
       else_branch = b () => (float[N] q) { q = Neg(x) }>
   })");
   const MemoryPlan small = ValueOrThrow(session->Plan({{"x", {16}}}));
   const MemoryPlan large = ValueOrThrow(session->Plan({{"x", {1024}}}));
-  EXPECT_TRUE(large.complete);
+  EXPECT_TRUE(large.complete());
   EXPECT_EQ(large.arena_bytes - small.arena_bytes, 4096);
 }
 

@@ -9,11 +9,11 @@ using testing::ElementsAre;
 using testing::IsEmpty;
 using testing::SizeIs;
 
-size_t ArenaBytes(const Session& session, const NamedShapes& shapes) {
+size_t ArenaBytes(Session& session, const NamedShapes& shapes) {
   return ValueOrThrow(session.Plan(shapes)).arena_bytes;
 }
 
-TEST(PlanCompiler, AChainOfElementwiseStepsLivesInOneBuffer) {
+TEST(PlanCompiler, AChainOfElementwiseStepsLivesInItsOutput) {
   constexpr auto kModel =
       "g (float[N] x) => (float[N] y) { a = Exp(x) b = Neg(a) c = Abs(b) y = Sin(c) }";
   const auto session = OpenInside(kModel);
@@ -22,7 +22,7 @@ TEST(PlanCompiler, AChainOfElementwiseStepsLivesInOneBuffer) {
   EXPECT_EQ(ValueNamed(plan, "y").kind, AllocKind::kFetch);
   EXPECT_THAT(ValueNamed(plan, "a").may_overwrite, IsEmpty());  // Never a feed.
   EXPECT_EQ(ValueNamed(plan, "a").last_use, 1);
-  EXPECT_EQ(ArenaBytes(*session, {{"x", {256}}}), 1024);
+  EXPECT_EQ(ArenaBytes(*session, {{"x", {256}}}), 0);
   EXPECT_EQ(ArenaBytes(*OpenInside(kModel, {.enable_mem_reuse = false}), {{"x", {256}}}), 3072);
 }
 
@@ -32,14 +32,15 @@ TEST(PlanCompiler, AnAliasKeepsItsBaseFromBeingOverwritten) {
     flat = Flatten<axis = 0>(a)
     b = Abs(a)
     y = Neg(b)
-    z = Neg(flat)
+    top = ReduceMax(y)
+    z = Sub(top, flat)
   })");
   const SequentialExecutionPlan& plan = session->usual_plan();
   EXPECT_EQ(ValueNamed(plan, "flat").kind, AllocKind::kAlias);
-  EXPECT_EQ(ValueNamed(plan, "a").last_use, 4);
+  EXPECT_EQ(ValueNamed(plan, "a").last_use, 5);
   EXPECT_THAT(ValueNamed(plan, "b").may_overwrite, IsEmpty());
   EXPECT_THAT(Doubles(RunAll(*session, {{"x", Floats({2, 2}, {1, 2, 3, 4})}})[1]),
-              ElementsAre(1, 2, 3, 4));
+              ElementsAre(0, 1, 2, 3));
 }
 
 TEST(PlanCompiler, BindingDeclinesToOverwriteABroadcastInput) {
@@ -52,8 +53,8 @@ TEST(PlanCompiler, BindingDeclinesToOverwriteABroadcastInput) {
     EXPECT_THAT(Doubles(RunAll(*session, {{"x", Floats({1}, {1})}, {"w", w}})[0]),
                 ElementsAre(-9, -19, -29));
   }
-  EXPECT_EQ(ArenaBytes(*session, {{"x", {16}}, {"w", {16}}}), 64);
-  EXPECT_EQ(ArenaBytes(*session, {{"x", {1}}, {"w", {16}}}), 128);
+  EXPECT_EQ(ArenaBytes(*session, {{"x", {16}}, {"w", {16}}}), 0);
+  EXPECT_EQ(ArenaBytes(*session, {{"x", {1}}, {"w", {16}}}), 64);
 }
 
 TEST(PlanCompiler, ATransposeIsAViewOnlyIfEveryReaderTakesStrides) {
@@ -103,7 +104,7 @@ TEST(PlanCompiler, AFeedThatSetsAShapeIsComparedByValue) {
   EXPECT_THAT([&] { RunAll(*session, feeds); }, Raises(ErrorCode::kInvalidArgument, "Reshape"));
   feeds.at("rows").values<int64_t>()[0] = 3;
   EXPECT_THAT(RunAll(*session, feeds)[0].shape(), ElementsAre(3, 2));
-  EXPECT_FALSE(ValueOrThrow(session->Plan({{"x", {6}}, {"rows", {1}}})).complete);
+  EXPECT_FALSE(ValueOrThrow(session->Plan({{"x", {6}}, {"rows", {1}}})).complete());
 }
 
 TEST(PlanCompiler, OmittedArgumentsAreMarked) {
@@ -114,11 +115,11 @@ TEST(PlanCompiler, OmittedArgumentsAreMarked) {
 }
 
 TEST(ExecutionFrame, RebindsOnlyWhatChangedAndKeepsOffsetsThatFit) {
-  const auto session = OpenInside(R"(g (float[N] x, float[M] w) => (float[N] y, float[M] z) {
+  const auto session = OpenInside(R"(g (float[N] x, float[M] w) => (float[1] y, float[1] z) {
     a = Exp(x)
-    y = Neg(a)
+    y = ReduceMax(a)
     b = Exp(w)
-    z = Neg(b)
+    z = ReduceMax(b)
   })");
   ExecutionFrame frame(session->usual_plan(), session->runtime());
   const auto steps_bound = [&](int64_t n, int64_t m) {

@@ -11,15 +11,17 @@ class PlantedFault : public testing::Test {
   PlantedFault() {
     frame_.SetFeed(0, Tensor::Dense(DataType::kFloat32, {4, 4}));
     ThrowIfError(frame_.Bind(0));
-    const auto solved = frame_.pattern(0, Location::kHost).offsets();
-    offsets_.assign(solved.begin(), solved.end());
+    const auto solved = frame_.pattern(0, Location::kHost).placements();
+    placements_.assign(solved.begin(), solved.end());
   }
 
-  size_t& Offset(std::string_view name) { return offsets_[ValueNamed(plan_, name).buffer]; }
+  size_t& Offset(std::string_view name) {
+    return placements_[ValueNamed(plan_, name).buffer].offset;
+  }
   ValuePlan& Value(std::string_view name) { return plan_.values[*plan_.names.Find(name)]; }
 
   absl::Status Verify() const {
-    return VerifyPattern(plan_, plan_.segments[0], Location::kHost, frame_.tensors(), offsets_,
+    return VerifyPattern(plan_, plan_.segments[0], Location::kHost, frame_.tensors(), placements_,
                          frame_.pattern(0, Location::kHost).bytes());
   }
 
@@ -33,7 +35,7 @@ class PlantedFault : public testing::Test {
   })");
   SequentialExecutionPlan plan_ = session_->usual_plan();
   ExecutionFrame frame_{session_->usual_plan(), session_->runtime()};
-  std::vector<size_t> offsets_;
+  std::vector<Placement> placements_;
 };
 
 TEST_F(PlantedFault, NoneIsSound) {
@@ -48,12 +50,12 @@ TEST_F(PlantedFault, OverwritingAnInputThatIsReadLater) {
 }
 
 TEST_F(PlantedFault, OverlappingTheBaseOfAView) {
-  Offset("d") = Offset("c");
+  placements_[Value("d").buffer] = {.offset = Offset("c")};
   EXPECT_THAT(Verify(), FailsWith("overlap"));
 }
 
 TEST_F(PlantedFault, ABufferOutsideTheArena) {
-  Offset("d") = frame_.pattern(0, Location::kHost).bytes();
+  Offset("c") = frame_.pattern(0, Location::kHost).bytes();
   EXPECT_THAT(Verify(), FailsWith("outside the arena"));
 }
 

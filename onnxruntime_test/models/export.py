@@ -7,6 +7,8 @@ import torch
 import transformers
 
 OPSET = 18
+CLASSIFIERS = {"resnet50": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}
+DECODERS = {"gpt2": "openai-community/gpt2"}
 
 
 class Classifier(torch.nn.Module):
@@ -95,26 +97,20 @@ def export_decoder(model: torch.nn.Module) -> torch.onnx.ONNXProgram:
     )
 
 
-def export_resnet50() -> torch.onnx.ONNXProgram:
-    name = "microsoft/resnet-50"
-    return export_classifier(transformers.AutoModelForImageClassification.from_pretrained(name))
-
-
-def export_gpt2() -> torch.onnx.ONNXProgram:
-    name = "openai-community/gpt2"
-    return export_decoder(transformers.AutoModelForCausalLM.from_pretrained(name))
-
-
-EXPORTERS = {"resnet50": export_resnet50, "gpt2": export_gpt2}
+def export(name: str) -> torch.onnx.ONNXProgram:
+    if name in CLASSIFIERS:
+        load = transformers.AutoModelForImageClassification.from_pretrained
+        return export_classifier(load(CLASSIFIERS[name]))
+    return export_decoder(transformers.AutoModelForCausalLM.from_pretrained(DECODERS[name]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=EXPORTERS)
+    parser.add_argument("name", choices=[*CLASSIFIERS, *DECODERS])
     parser.add_argument("out", type=Path, help="the .onnx file to write")
     args = parser.parse_args()
     args.out.parent.mkdir(parents=True, exist_ok=True)
-    EXPORTERS[args.name]().save(args.out, external_data=False)
+    export(args.name).save(args.out, external_data=False)
 
 
 if __name__ == "__main__":

@@ -35,13 +35,21 @@ TEST(GreedySolver, TakesTheTightestGap) {
   EXPECT_THAT(solution.offsets, ElementsAre(0, 10, 19, 24, 19));
 }
 
-TEST(GreedySolver, TiedBuffersShareAnOffsetAndTheirConflicts) {
-  const Solution solution = Solve({{8}, {8, 0}, {8, 1}, {16}}, {{0, 1}, {1, 2}, {2, 3}});
+TEST(GreedySolver, AnHeirTakesOverTheBytesAndKeepsItsOwnConflicts) {
+  const Solution solution = Solve({{8, 1}, {8, 2}, {8}, {16}}, {{0, 1}, {1, 2}, {2, 3}});
   EXPECT_THAT(solution.offsets, ElementsAre(16, 16, 16, 0));
 }
 
+TEST(GreedySolver, PartsLieWithinTheWholeThatJoinsThem) {
+  // The second is gone before the other part is born, so it can lie where that will.
+  const Solution solution =
+      Solve({{8, 3, 0}, {8}, {8, 3, 8}, {16}}, {{0, 1}, {0, 2}, {0, 3}, {2, 3}});
+  EXPECT_EQ(solution.arena, 16);
+  EXPECT_THAT(solution.offsets, ElementsAre(0, 8, 8, 0));
+}
+
 TEST(GreedySolver, EmptyBuffersTakeNoRoom) {
-  EXPECT_EQ(Solve({{0}, {0, 0}, {8}}, {{0, 1}, {0, 2}, {1, 2}}).arena, 8);
+  EXPECT_EQ(Solve({{0, 1}, {0}, {8}}, {{0, 1}, {0, 2}, {1, 2}}).arena, 8);
   EXPECT_EQ(Solve({}, {}).arena, 0);
 }
 

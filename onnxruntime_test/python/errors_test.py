@@ -52,7 +52,7 @@ def test_a_list_is_never_rounded_or_wrapped(number):
     ("options", "name", "value", "kind", "message"),
     [
         (tenon.SessionOptions, "intra_op_num_thread", 1, AttributeError, "'intra_op_num_threads'"),
-        (tenon.SessionOptions, "speed", 1, AttributeError, "'speed'; choose from enable_cpu"),
+        (tenon.SessionOptions, "speed", 1, AttributeError, "'speed'; choose from .*enable_cpu"),
         (tenon.RunOptions, "terminated", True, AttributeError, "did you mean 'terminate'"),
         (tenon.SessionOptions, "intra_op_num_threads", "4", TypeError, "type int, not '4'"),
         (tenon.SessionOptions, "graph_optimization_level", 7, TypeError, "GraphOptimizationLevel"),

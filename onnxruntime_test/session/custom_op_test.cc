@@ -93,10 +93,11 @@ TEST_F(CustomOps, BelongToOneSession) {
   EXPECT_THAT([] { Open(Text(kChain)); }, Raises(ErrorCode::kNotImplemented, "my.Twice (opset 3)"));
 }
 
-TEST_F(CustomOps, HaveTheirOutputAndScratchInTheArena) {
+TEST_F(CustomOps, ArePlannedWithTheirScratch) {
   const MemoryPlan plan = Open(Text(kChain), options_).Plan({{"x", {1024}}});
-  EXPECT_TRUE(plan.complete);
-  EXPECT_EQ(plan.arena_bytes, (1024 + 1024 + 2048) * sizeof(float));
+  EXPECT_TRUE(plan.complete());
+  // The operator's result lies in the graph's output, which overwrites it.
+  EXPECT_EQ(plan.arena_bytes, (1024 + 1024) * sizeof(float));
   EXPECT_EQ(script_.computed, 0);
 }
 

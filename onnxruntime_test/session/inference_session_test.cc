@@ -173,13 +173,14 @@ TEST(InferenceSession, StopsBetweenStepsAndRunsAgain) {
 TEST(InferenceSession, PlansWithoutRunning) {
   const InferenceSession session = Open(R"(g (float[N] x) => (float[N] y) <float[1] w = {2}> {
     a = Mul(x, w)
-    y = Exp(a)
+    b = Exp(x)
+    y = Add(a, b)
   })");
   const MemoryPlan plan = session.Plan({{"x", {int64_t{1} << 40}}});
-  EXPECT_EQ(plan.weight_bytes, 4);
+  EXPECT_EQ(plan.weight_bytes, 64);
   EXPECT_EQ(plan.arena_bytes, size_t{4} << 40);
   EXPECT_EQ(plan.output_bytes, size_t{4} << 40);
-  EXPECT_TRUE(plan.complete);
+  EXPECT_TRUE(plan.complete());
   EXPECT_THAT([&] { session.Plan({}); }, Raises(kInvalid, R"(input "x" needs a shape)"));
   EXPECT_THAT([&] { session.Plan({{"x", {-1}}}); }, Raises(kInvalid, "negative"));
 }

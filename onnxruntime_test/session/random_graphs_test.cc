@@ -61,14 +61,16 @@ void PoisonDeadBytes(const ExecutionFrame& frame, StepIndex done) {
   const SequentialExecutionPlan& plan = frame.plan();
   const int32_t segment = plan.steps[done].segment;
   std::byte* const arena = frame.arena(Location::kHost);
-  std::vector<bool> needed(frame.pattern(segment, Location::kHost).bytes());
+  const MemoryPattern& pattern = frame.pattern(segment, Location::kHost);
+  std::vector<bool> needed(pattern.bytes());
   for (StepIndex later = done + 1; later < plan.segments[segment].end; ++later) {
     plan.ForEachRead(plan.steps[later], [&](int, ValueIndex value) {
       const ValueIndex base = plan.values[value].base;
       if (plan.values[base].kind != AllocKind::kArena || plan.values[base].producer > done) return;
       const Tensor& tensor = frame.tensors()[base];
-      if (tensor.size() == 0) return;
-      std::fill_n(needed.begin() + (tensor.as<std::byte>() - arena), tensor.byte_size(), true);
+      const Placement place = pattern.placements()[plan.values[base].buffer];
+      if (tensor.size() == 0 || place.fetch != kNone) return;
+      std::fill_n(needed.begin() + static_cast<ptrdiff_t>(place.offset), tensor.byte_size(), true);
     });
   }
   for (size_t i = 0; i < needed.size(); ++i) {
@@ -142,6 +144,37 @@ TEST_F(RandomGraphs, NorDoesParallelMode) {
   });
 }
 
+TEST_F(RandomGraphs, ALimitOfThePlansTotalIsExactlyEnough) {
+  int complete = 0;
+  ForEachGraph([&](const TestCase& graph, const Baseline& baseline, uint32_t seed) {
+    SessionOptions options = {
+        .layout_search_time = std::chrono::milliseconds(seed % 4 == 0 ? 2000 : 0),
+        .plan_only = true,
+        .enable_mem_pattern = seed % 4 != 1};
+    const InferenceSession planner(graph.model, options);
+    options.plan_only = false;
+    std::vector<MemoryPlan> plans;
+    for (const NamedValues& feeds : baseline.feeds) {
+      plans.push_back(planner.Plan({}, {.values = feeds}));
+      if (!plans.back().complete()) return;
+      options.memory_limit = std::max(options.memory_limit, plans.back().total_bytes);
+    }
+    ++complete;
+    baseline.ExpectMatchedBy(*OpenFileInside(graph.model, options));
+    const auto fresh = OpenFileInside(graph.model, options);
+    RunAll(*fresh, baseline.feeds[0]);
+    const size_t held = fresh->Stats().peak.arena_bytes;
+    EXPECT_LE(held, plans[0].arena_bytes);
+    // A request may take the smaller branch of an If.
+    if (OpsOfKind(fresh->usual_plan(), StepKind::kBranch).empty()) {
+      EXPECT_EQ(held, plans[0].arena_bytes);
+    }
+    EXPECT_LE(plans[0].lower_bound_bytes, plans[0].arena_bytes);
+  });
+  EXPECT_GT(complete, std::ssize(graphs_) / 4);
+  std::cout << complete << " graphs are planned whole\n";
+}
+
 std::unique_ptr<Session> SplitAtRandom(const TestCase& graph, uint32_t seed) {
   const TestDeviceOptions options = {.seed = seed,
                                      .share = 0.5 + 0.1 * (seed % 6),
@@ -159,29 +192,31 @@ struct StreamSharing {
   StreamSharing(const ExecutionFrame& frame, int32_t segment) {
     const SequentialExecutionPlan& plan = frame.plan();
     const ArenaPlan& arena = plan.segments[segment].arenas[Location::kDevice];
-    const auto offsets = frame.pattern(segment, Location::kDevice).offsets();
+    const auto places = frame.pattern(segment, Location::kDevice).placements();
     together = frame.pattern(segment, Location::kDevice).bytes();
 
     const auto stream_of = [&](size_t b) {
       return plan.steps[plan.values[arena.values[b]].producer].stream;
     };
     const auto size_of = [&](size_t b) -> size_t {
+      if (places[b].fetch != kNone) return 0;
       return RoundUp(frame.tensors()[arena.values[b]].byte_size(), kDeviceAlignment);
     };
-    std::vector<size_t> unused(offsets.size());
+    std::vector<size_t> unused(places.size());
     for (int32_t stream = 0; stream < kMaxStreams; ++stream) {
-      std::vector<planner::Buffer> buffers(offsets.size());
+      std::vector<planner::Buffer> buffers(places.size());
       for (size_t b = 0; b < buffers.size(); ++b) {
         if (stream_of(b) != stream || size_of(b) == 0) continue;
         buffers[b].size = size_of(b);
         for (const ValueIndex input : plan.values[arena.values[b]].may_overwrite) {
           const int32_t donor = plan.values[plan.values[input].base].buffer;
-          if (stream_of(donor) == stream && offsets[donor] == offsets[b])
-            buffers[b].tied_to = donor;
+          const size_t inside = places[donor].offset - places[b].offset;
+          if (stream_of(donor) != stream || size_of(donor) == 0 || inside >= size_of(b)) continue;
+          buffers[donor] = {size_of(donor), static_cast<int32_t>(b), inside};
         }
         for (size_t other = 0; other < b; ++other) {
-          across_streams |=
-              stream_of(other) != stream && size_of(other) > 0 && offsets[other] == offsets[b];
+          across_streams |= stream_of(other) != stream && size_of(other) > 0 &&
+                            places[other].offset == places[b].offset;
         }
       }
       apart += planner::GreedySolver(buffers.size()).Solve(arena.conflicts, buffers, unused);

@@ -112,7 +112,7 @@ class NodeRunner {
     for (int i = 0; i < spec_.outputs; ++i) model_.values[node_.outputs[i]].type = output_types[i];
     const Provider& provider = device_ != nullptr ? *device_ : CpuProvider();
     TENON_ASSIGN_OR_RETURN(kernel_, provider.MakeKernel({model_, node_, *op_, weights_}));
-    return absl::OkStatus();
+    return weights_.Fill();
   }
 
   const OpTraits& traits() const { return op_->traits(); }
@@ -120,7 +120,7 @@ class NodeRunner {
   absl::StatusOr<std::vector<OrtValue>> Run(const Variant& variant) {
     std::vector<OrtValue> results(spec_.outputs);
     if (const auto* kernel = dynamic_cast<const ValueKernel*>(kernel_.get())) {
-      TENON_RETURN_IF_ERROR(kernel->ComputeValues(spec_.inputs, results));
+      TENON_RETURN_IF_ERROR(kernel->ComputeValues(spec_.inputs, results, AllocateHost));
       return results;
     }
 

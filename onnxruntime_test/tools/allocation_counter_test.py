@@ -1,7 +1,7 @@
 import re
 import subprocess
 
-ONLY_RELEASE_MEMORY = {"mi_free"}
+ONLY_RELEASE_MEMORY = {"mi_free", "mi_collect"}
 
 
 def mimalloc_symbols(program, which):

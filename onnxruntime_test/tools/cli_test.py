@@ -187,7 +187,7 @@ def test_profile(tenon, tmp_path):
         (["a=short.npy"], "holds 20 bytes of elements, but float[2,3] takes 24"),
         (["stray.npz"], 'no input "c"'),
         (["flipped.npz"], "checksum"),
-        (["--dim", "row=2"], 'no input has a free dimension "row"; the model has rows'),
+        (["--dim", "cols=2"], 'no input has a free dimension "cols"; the model has rows'),
         (["--dim", "rows=-1"], "expected NAME=N"),
         (["--dim", "rows=1", "--dim", "rows=2"], "two sizes"),
         (["--dim", f"rows={2**62}"], str(2**62)),

@@ -37,8 +37,8 @@ def test_writes_a_valid_solution_and_reports_it(pack, output):
     assert report == {
         "version": 1,
         "buffers": 4,
-        "lower_bound": 5,
-        "arena": 5,
+        "lower_bound_bytes": 5,
+        "arena_bytes": 5,
         "ratio": 1,
         "optimal": True,
     }

@@ -41,7 +41,10 @@ struct ModelHolder {
 };
 
 // Adds the class Session, with its options and reports.
-void DefineSession(nb::module_& module);
+nb::class_<ModelHolder> DefineSession(nb::module_& module);
+
+// Adds the memory reports and budgets, and the methods of `session` that concern them.
+void DefineMemory(nb::module_& module, nb::class_<ModelHolder>& session);
 
 // Adds the class Binding.
 void DefineBinding(nb::module_& module);

@@ -1,4 +1,6 @@
 // tenon._native: the work of each request. What is done once for a session is written in Python.
+#include <nanobind/stl/optional.h>
+
 #include <exception>
 
 #include "python/native/arrays.h"
@@ -22,6 +24,8 @@ const char* ExceptionName(ErrorCode code) {
       return "Unsupported";
     case ErrorCode::kOutOfMemory:
       return "OutOfMemory";
+    case ErrorCode::kTimedOut:
+      return "TimedOut";
     case ErrorCode::kCancelled:
       return "Cancelled";
     case ErrorCode::kUnavailable:
@@ -34,6 +38,13 @@ const char* ExceptionName(ErrorCode code) {
 void Translate(const std::exception_ptr& exception, void* /*payload*/) {
   try {
     std::rethrow_exception(exception);
+  } catch (const MemoryLimitError& error) {
+    const nb::object type = nb::module_::import_("tenon._errors").attr("MemoryLimitError");
+    const nb::object raised = type(nb::steal(PyUnicode_FromFormat("%s", error.what())));
+    raised.attr("needed_bytes") = error.needed_bytes;
+    raised.attr("available_bytes") = error.available_bytes;
+    raised.attr("largest_batch") = error.largest_batch;
+    PyErr_SetObject(type.ptr(), raised.ptr());
   } catch (const Error& error) {
     const nb::object type = nb::module_::import_("tenon._errors").attr(ExceptionName(error.code()));
     // Unlike PyErr_SetString, this accepts names from a file that are not UTF-8.
@@ -56,6 +67,7 @@ NB_MODULE(_native, module) {
   module.def("has_cuda_provider", &HasCudaProvider);
   module.def("set_log_severity", [](int level) { tenon::SetLogSeverity(tenon::Severity{level}); });
   DefineValue(module);
-  DefineSession(module);
+  nb::class_<ModelHolder> session = DefineSession(module);
+  DefineMemory(module, session);
   DefineBinding(module);
 }

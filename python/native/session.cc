@@ -1,3 +1,4 @@
+#include <nanobind/stl/chrono.h>
 #include <nanobind/stl/filesystem.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
@@ -96,6 +97,11 @@ void DefineOptions(nb::module_& module) {
       .def_rw("execution_mode", &SessionOptions::execution_mode)
       .def_rw("intra_op_num_threads", &SessionOptions::intra_op_num_threads)
       .def_rw("inter_op_num_threads", &SessionOptions::inter_op_num_threads)
+      .def_rw("memory_limit", &SessionOptions::memory_limit)
+      .def_rw("memory_budget", &SessionOptions::memory_budget)
+      .def_rw("admission_timeout", &SessionOptions::admission_timeout)
+      .def_rw("layout_search_time", &SessionOptions::layout_search_time)
+      .def_rw("plan_only", &SessionOptions::plan_only)
       .def_rw("enable_mem_reuse", &SessionOptions::enable_mem_reuse)
       .def_rw("enable_mem_pattern", &SessionOptions::enable_mem_pattern)
       .def_rw("enable_cpu_mem_arena", &SessionOptions::enable_cpu_mem_arena)
@@ -128,24 +134,15 @@ void DefineReports(nb::module_& module) {
       .def_ro("description", &ModelMetadata::description)
       .def_ro("version", &ModelMetadata::version)
       .def_ro("custom_metadata_map", &ModelMetadata::custom);
-  nb::class_<MemoryPlan>(module, "MemoryPlan")
-      .def_ro("weight_bytes", &MemoryPlan::weight_bytes)
-      .def_ro("arena_bytes", &MemoryPlan::arena_bytes)
-      .def_ro("output_bytes", &MemoryPlan::output_bytes)
-      .def_ro("complete", &MemoryPlan::complete)
-      .def("__repr__", [](const MemoryPlan& p) {
-        return nb::str("MemoryPlan(weight_bytes={}, arena_bytes={}, output_bytes={}, complete={})")
-            .format(p.weight_bytes, p.arena_bytes, p.output_bytes, p.complete);
-      });
 }
 
 }  // namespace
 
-void DefineSession(nb::module_& module) {
+nb::class_<ModelHolder> DefineSession(nb::module_& module) {
   DefineOptions(module);
   DefineReports(module);
   // Descriptions are returned as copies, since the model may be replaced.
-  nb::class_<ModelHolder>(module, "Session")
+  return nb::class_<ModelHolder>(module, "Session")
       .def(nb::init())
       .def("_load",
            [](ModelHolder& h, const nb::bytes& model, const SessionOptions& options, int device) {
@@ -157,14 +154,6 @@ void DefineSession(nb::module_& module) {
            "Returns the named outputs, or all of them for None. Other threads run meanwhile.")
       .def("_run_for_values", &Run<AsValue>, "output_names"_a.none(), "input_feed"_a.none(),
            "run_options"_a.none())
-      .def(
-          "plan",
-          [](const ModelHolder& h, const NamedShapes& shapes) {
-            const std::shared_ptr<Model> model = h.Get();
-            const ReleasedGil released;
-            return model->session().Plan(shapes);
-          },
-          "shapes"_a, "The bytes that a request takes with feeds of these shapes. Runs nothing.")
       .def("_inputs", [](const ModelHolder& h) { return h.Get()->session().inputs(); })
       .def("_outputs", [](const ModelHolder& h) { return h.Get()->session().outputs(); })
       .def("_overridable_initializers",

@@ -13,11 +13,14 @@ from tenon._errors import (
     Fail,
     InvalidArgument,
     InvalidGraph,
+    MemoryLimitError,
     NoSuchFile,
     OutOfMemory,
+    TimedOut,
     Unsupported,
 )
-from tenon._native import ExecutionMode, MemoryPlan, ModelMetadata
+from tenon._memory import MemoryBudget
+from tenon._native import ExecutionMode, MemoryPlan, MemoryStats, ModelMetadata
 from tenon._options import ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from tenon._providers import get_all_providers, get_available_providers, get_device
 from tenon._session import InferenceSession, NodeArg
@@ -37,7 +40,10 @@ __all__ = [
     "InferenceSession",
     "InvalidArgument",
     "InvalidGraph",
+    "MemoryBudget",
+    "MemoryLimitError",
     "MemoryPlan",
+    "MemoryStats",
     "ModelMetadata",
     "NoSuchFile",
     "NodeArg",
@@ -45,6 +51,7 @@ __all__ = [
     "OutOfMemory",
     "RunOptions",
     "SessionOptions",
+    "TimedOut",
     "Unsupported",
     "disable_telemetry_events",
     "get_all_providers",

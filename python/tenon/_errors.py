@@ -32,7 +32,22 @@ class Fail(Error):
 
 
 class OutOfMemory(Fail):
-    """Memory ran out."""
+    """The system refused memory."""
+
+
+class MemoryLimitError(Fail):
+    """A request, or a model, can never fit under a memory limit."""
+
+    needed_bytes: int = 0
+    """Besides the weights that are already resident."""
+    available_bytes: int = 0
+    """What those leave of the limit."""
+    largest_batch: int | None = None
+    """The greatest first dimension with which the same feeds would fit, if that can be told."""
+
+
+class TimedOut(Fail):
+    """The request would fit, but others held the memory for longer than admission_timeout."""
 
 
 class Cancelled(Fail):

@@ -1,4 +1,5 @@
 from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from enum import Enum, IntEnum
 from typing import Any
 
@@ -18,12 +19,26 @@ class ExecutionMode(IntEnum):
 class ProviderOptions:
     def __init__(self, name: str, options: Mapping[str, str], /) -> None: ...
 
+class Budget:
+    def __init__(self, bytes: int, /) -> None: ...
+    @property
+    def limit(self) -> int: ...
+    @property
+    def used(self) -> int: ...
+    @property
+    def peak(self) -> int: ...
+
 class Options:
     providers: list[ProviderOptions]
     optimization_level: OptimizationLevel
     execution_mode: ExecutionMode
     intra_op_num_threads: int
     inter_op_num_threads: int
+    memory_limit: int
+    memory_budget: Budget | None
+    admission_timeout: timedelta | None
+    layout_search_time: timedelta
+    plan_only: bool
     enable_mem_reuse: bool
     enable_mem_pattern: bool
     enable_cpu_mem_arena: bool
@@ -55,11 +70,43 @@ class ModelMetadata:
     version: int
     custom_metadata_map: dict[str, str]
 
-class MemoryPlan:
+class MemoryUse:
     weight_bytes: int
     arena_bytes: int
     output_bytes: int
+    state_bytes: int
+    total_bytes: int
+
+class DevicePlan(MemoryUse):
+    lower_bound_bytes: int
+    load_bytes: int
+
+class PlannedTensor:
+    name: str
+    type: str
+    device: str
+    bytes: int
+
+class Unplanned:
+    step: str
+    reason: str
+
+class MemoryPlan(DevicePlan):
+    minimum_bytes: int
+    devices: dict[str, DevicePlan]
+    peak_step: str
+    peak_tensors: list[PlannedTensor]
+    unplanned: list[Unplanned]
     complete: bool
+
+class DeviceStats:
+    current: MemoryUse
+    peak: MemoryUse
+
+class MemoryStats(DeviceStats):
+    devices: dict[str, DeviceStats]
+
+_Shapes = dict[str, list[int]]
 
 class Value:
     def __init__(self, value: Value, /) -> None: ...
@@ -85,7 +132,8 @@ class Session:
         input_feed: Mapping[str, Any],
         run_options: Termination | None = None,
     ) -> list[Any]: ...
-    def plan(self, shapes: Mapping[str, Sequence[int]]) -> MemoryPlan: ...
+    def memory_stats(self) -> MemoryStats: ...
+    def trim(self) -> None: ...
     def get_modelmeta(self) -> ModelMetadata: ...
     def end_profiling(self) -> str: ...
     def _load(self, model: str | bytes, options: Options, device_id: int, /) -> None: ...
@@ -95,6 +143,22 @@ class Session:
         input_feed: Mapping[str, Any],
         run_options: Termination | None,
     ) -> list[Value]: ...
+    def _plan(
+        self, shapes: _Shapes, values: dict[str, Any], dims: dict[str, int], outputs: list[str], /
+    ) -> MemoryPlan: ...
+    def _plan_page(
+        self, shapes: _Shapes, values: dict[str, Any], dims: dict[str, int], outputs: list[str], /
+    ) -> bytes: ...
+    def _largest(
+        self,
+        dimension: str,
+        limit: int,
+        shapes: _Shapes,
+        values: dict[str, Any],
+        dims: dict[str, int],
+        outputs: list[str],
+        /,
+    ) -> int: ...
     def _inputs(self) -> list[ValueInfo]: ...
     def _outputs(self) -> list[ValueInfo]: ...
     def _overridable_initializers(self) -> list[ValueInfo]: ...
@@ -116,5 +180,6 @@ def from_pointer(type: Any, shape: Sequence[int], address: int, device: int | No
 def from_array(array: np.ndarray, /) -> Value: ...
 def from_dlpack(tensor: Any, /) -> Value: ...
 def reinterpret(array: np.ndarray, type: Any, /) -> Value: ...
+def parse_bytes(text: str, /) -> int: ...
 def has_cuda_provider() -> bool: ...
 def set_log_severity(level: int, /) -> None: ...

@@ -2,11 +2,13 @@
 
 import operator
 import os
+from collections.abc import Callable
 from enum import IntEnum
 from typing import Any
 
 from tenon import _native
 from tenon._errors import InvalidArgument, suggest
+from tenon._memory import MemoryBudget, to_bytes, to_duration
 from tenon._native import ExecutionMode
 
 
@@ -22,6 +24,25 @@ class ExecutionOrder(IntEnum):
     DEFAULT = 0
     PRIORITY_BASED = 1
     MEMORY_EFFICIENT = 2
+
+
+def _budget(name: str, value: Any) -> MemoryBudget | None:
+    if not isinstance(value, MemoryBudget | None):
+        raise TypeError(f"{name} takes a tenon.MemoryBudget or None, not {value!r}")
+    return value
+
+
+def _or_none(convert: Callable[[str, Any], Any], absent: Any) -> Callable[[str, Any], Any]:
+    return lambda name, value: absent if value is None else convert(name, value)
+
+
+# The options that keep the value as it was given, and what the runtime gets for it.
+_CONVERSIONS = {
+    "memory_limit": _or_none(to_bytes, 0),
+    "memory_budget": _budget,
+    "admission_timeout": _or_none(to_duration, None),
+    "layout_search_time": to_duration,
+}
 
 
 def _coerce(value: Any, default: Any) -> Any:
@@ -42,6 +63,9 @@ def _assign(options: Any, name: str, value: Any) -> None:
             known = [n for n in dir(kind) if n[0] != "_" and not callable(getattr(kind, n))]
             raise AttributeError(f"{kind.__name__} has no option {name!r}; {suggest(name, known)}")
         current = getattr(options, name)
+        if name in _CONVERSIONS:
+            _CONVERSIONS[name](name, value)
+            current = None
         try:
             value = _coerce(value, current) if isinstance(current, int | str) else value
         except (TypeError, ValueError):
@@ -69,6 +93,13 @@ class SessionOptions:
     enable_profiling: bool = False
     profile_file_prefix: str = "onnxruntime_profile_"
     optimized_model_filepath: str = ""
+
+    # Tenon's own. Sizes are bytes, or text such as "400MiB"; times are seconds.
+    memory_limit: int | str | None = None
+    memory_budget: MemoryBudget | None = None
+    admission_timeout: float | None = None
+    layout_search_time: float = 0
+    plan_only: bool = False
 
     # These have no effect.
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
@@ -118,6 +149,9 @@ class SessionOptions:
         options.enable_mem_reuse = self.enable_mem_reuse
         options.optimized_model_filepath = self.optimized_model_filepath
         options.config = self._config
+        options.plan_only = self.plan_only
+        for name, convert in _CONVERSIONS.items():
+            setattr(options, name, convert(name, getattr(self, name)))
         if self.enable_profiling:
             # To the runtime, an empty prefix means no profile.
             options.profile_file_prefix = self.profile_file_prefix or "./"

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 from tenon import _native
 from tenon._binding import IOBinding
 from tenon._errors import EPFail, InvalidArgument
+from tenon._memory import Inputs, outline, to_bytes
 from tenon._options import RunOptions, SessionOptions
 from tenon._providers import CPU, CUDA, ProviderOptions, Providers, choose_cuda, warn_skipped
 from tenon._value import OrtValue, type_name
@@ -125,6 +126,43 @@ class InferenceSession(_native.Session):
     ) -> list[OrtValue]:
         results = self._run_for_values(output_names, input_dict_ort_values, run_options)
         return [OrtValue(result) for result in results]
+
+    def plan(
+        self,
+        inputs: Inputs | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> _native.MemoryPlan:
+        """The memory that a request will take. Runs nothing and allocates no arena.
+
+        Each of `inputs` is a shape (a tuple or a list) or, if its elements decide a shape or a
+        branch, the array itself. The other inputs take their shapes from `dims`, by the names of
+        their free dimensions.
+        """
+        return self._plan(*outline(inputs, dims, outputs))
+
+    def plan_html(
+        self,
+        inputs: Inputs | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> str:
+        """The same plan, drawn as a self-contained page."""
+        return self._plan_page(*outline(inputs, dims, outputs)).decode(errors="replace")
+
+    def largest(
+        self,
+        dimension: str,
+        limit: int | str,
+        inputs: Inputs | None = None,
+        *,
+        dims: Mapping[str, int] | None = None,
+        outputs: Sequence[str] | None = None,
+    ) -> int:
+        """The greatest size of one free dimension at which the plan fits in `limit`, or 0."""
+        return self._largest(dimension, to_bytes("limit", limit), *outline(inputs, dims, outputs))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)

@@ -3,7 +3,6 @@
 #include <algorithm>
 #include <map>
 #include <random>
-#include <set>
 #include <system_error>
 #include <utility>
 
@@ -11,8 +10,10 @@
 #include "absl/strings/match.h"
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_join.h"
+#include "absl/strings/str_split.h"
 #include "core/common/shape.h"
 #include "core/common/status.h"
+#include "core/framework/feed_outline.h"
 #include "core/graph/test_data.h"
 #include "tools/cli/numpy.h"
 #include "tools/perf_inputs.h"
@@ -23,8 +24,6 @@ namespace {
 
 namespace fs = std::filesystem;
 
-using Sizes = std::map<std::string, int64_t>;
-
 template <typename... Parts>
 [[noreturn]] void Refuse(const Parts&... parts) {
   throw Error(ErrorCode::kInvalidArgument, absl::StrCat(parts...));
@@ -32,9 +31,10 @@ template <typename... Parts>
 
 class FeedReader {
  public:
-  explicit FeedReader(const InferenceSession& session) : required_(session.inputs()) {
-    for (const auto* list : {&required_, &session.overridable_initializers()}) {
-      for (const ValueInfo& input : *list) types_[input.name] = input.type;
+  FeedReader(std::span<const ValueInfo> required, std::span<const ValueInfo> overridable)
+      : required_(required) {
+    for (const auto list : {required, overridable}) {
+      for (const ValueInfo& input : list) types_[input.name] = input.type;
     }
   }
 
@@ -130,36 +130,10 @@ class FeedReader {
                          [](std::string* out, const ValueInfo& input) { *out += input.name; });
   }
 
-  const std::vector<ValueInfo>& required_;
+  std::span<const ValueInfo> required_;
   std::map<std::string, ValueType> types_;  // Of all that may be fed.
   Feeds feeds_;
 };
-
-Sizes ParseDims(const InferenceSession& session, std::span<const std::string> dims) {
-  std::set<std::string> known;
-  for (const ValueInfo& input : session.inputs()) {
-    for (const Dimension& dim : input.shape.value_or(std::vector<Dimension>())) {
-      if (!dim.size && !dim.name.empty()) known.insert(dim.name);
-    }
-  }
-  Sizes sizes;
-  for (const std::string& dim : dims) {
-    const size_t at = dim.find_last_of("=:");
-    int64_t size = 0;
-    if (at == std::string::npos || !absl::SimpleAtoi(dim.substr(at + 1), &size) || size < 0) {
-      Refuse("--dim ", dim, ": expected NAME=N, where N is a whole number from 0 up");
-    }
-    const std::string name(absl::StripAsciiWhitespace(std::string_view(dim).substr(0, at)));
-    if (!known.contains(name)) {
-      Refuse("--dim ", dim, ": no input has a free dimension \"", name, "\"; the model has ",
-             known.empty() ? "none with a name" : absl::StrJoin(known, ", "));
-    }
-    if (sizes.emplace(name, size).first->second != size) {
-      Refuse("--dim ", dim, ": \"", name, "\" is given two sizes");
-    }
-  }
-  return sizes;
-}
 
 void AddSizesOfFeeds(const InferenceSession& session, const NamedValues& feeds, Sizes& sizes) {
   for (const ValueInfo& input : session.inputs()) {
@@ -167,22 +141,58 @@ void AddSizesOfFeeds(const InferenceSession& session, const NamedValues& feeds, 
     if (feed == feeds.end() || !feed->second.is_tensor() || !input.shape) continue;
     const std::span<const int64_t> shape = feed->second.shape();
     for (size_t i = 0; i < std::min(shape.size(), input.shape->size()); ++i) {
-      if (const std::string& name = (*input.shape)[i].name; !name.empty()) {
-        sizes.emplace(name, shape[i]);
-      }
+      sizes.emplace(DimensionKey(input, i), shape[i]);
     }
   }
 }
 
 }  // namespace
 
-Feeds ReadFeeds(const InferenceSession& session, std::span<const std::string> arguments) {
-  return FeedReader(session).Read(arguments);
+Feeds ReadFeeds(std::span<const ValueInfo> required, std::span<const ValueInfo> overridable,
+                std::span<const std::string> arguments) {
+  return FeedReader(required, overridable).Read(arguments);
+}
+
+Sizes ParseDims(std::span<const ValueInfo> inputs, std::span<const std::string> arguments) {
+  Sizes sizes;
+  for (const std::string& dim : arguments) {
+    const size_t at = dim.find_last_of("=:");
+    int64_t size = 0;
+    if (at == std::string::npos || !absl::SimpleAtoi(dim.substr(at + 1), &size) || size < 0) {
+      Refuse("--dim ", dim, ": expected NAME=N, where N is a whole number from 0 up");
+    }
+    const absl::StatusOr<std::string> key = FindDimension(inputs, dim.substr(0, at));
+    if (!key.ok()) Refuse("--dim ", dim, ": ", key.status().message());
+    if (sizes.emplace(*key, size).first->second != size) {
+      Refuse("--dim ", dim, ": \"", *key, "\" is given two sizes");
+    }
+  }
+  return sizes;
+}
+
+NamedShapes ParseShapes(std::span<const std::string> arguments) {
+  NamedShapes shapes;
+  for (const std::string& argument : arguments) {
+    const size_t at = argument.find_last_of("=:");
+    std::vector<int64_t> shape;
+    bool valid = at != std::string::npos;
+    for (const std::string_view size :
+         absl::StrSplit(std::string_view(argument).substr(at + 1), absl::ByAnyChar("xX, []()"),
+                        absl::SkipEmpty())) {
+      valid &= absl::SimpleAtoi(size, &shape.emplace_back()) && shape.back() >= 0;
+    }
+    if (!valid) Refuse("--shape ", argument, ": expected NAME=SIZES, such as x=1x3x224x224");
+    const std::string name(absl::StripAsciiWhitespace(std::string_view(argument).substr(0, at)));
+    if (shapes.emplace(name, shape).first->second != shape) {
+      Refuse("--shape ", argument, ": \"", name, "\" is given two shapes");
+    }
+  }
+  return shapes;
 }
 
 std::vector<std::string> MakeMissingFeeds(const InferenceSession& session,
                                           std::span<const std::string> dims, NamedValues& feeds) {
-  Sizes sizes = ParseDims(session, dims);
+  Sizes sizes = ParseDims(session.inputs(), dims);
   AddSizesOfFeeds(session, feeds, sizes);
   // NOLINTNEXTLINE(bugprone-random-generator-seed): every run should get the same numbers.
   std::mt19937_64 random;
@@ -196,7 +206,8 @@ std::vector<std::string> MakeMissingFeeds(const InferenceSession& session,
     }
     std::vector<int64_t> shape;
     for (const Dimension& dim : *input.shape) {
-      shape.push_back(dim.size.value_or(sizes.contains(dim.name) ? sizes.at(dim.name) : 1));
+      const auto size = sizes.find(DimensionKey(input, shape.size()));
+      shape.push_back(dim.size.value_or(size == sizes.end() ? 1 : size->second));
     }
     feeds[input.name] = GenerateTensor(input.type.element, shape, random);
     made.push_back(input.name);

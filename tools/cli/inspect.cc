@@ -1,6 +1,5 @@
 // `tenon inspect`: what a model holds, and the steps that would run it.
 
-#include <cmath>
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -8,6 +7,7 @@
 #include <utility>
 
 #include "absl/strings/str_join.h"
+#include "core/common/byte_count.h"
 #include "core/graph/reader.h"
 #include "core/graph/test_data.h"
 #include "core/ops/op_set.h"
@@ -70,7 +70,9 @@ Report Examine(const ModelFlags& flags) {
     return report;
   }
   AddModel(*model, report);
-  const auto session = Session::Create(*std::move(model), flags.session);
+  SessionOptions options = flags.session;
+  options.plan_only = true;
+  const auto session = Session::Create(*std::move(model), options);
   report.status = session.status();
   if (session.ok()) {
     report.outline.outputs = (*session)->interface().outputs();
@@ -160,11 +162,6 @@ void AddRows(std::span<const StepSummary> steps, const std::string& prefix, Tabl
   }
 }
 
-std::string Size(size_t bytes) {
-  if (bytes < (1 << 20)) return absl::StrCat(bytes, " bytes");
-  return absl::StrCat(std::round(static_cast<double>(bytes) * 10 / (1 << 20)) / 10, " MiB");
-}
-
 void Print(const Report& report) {
   Table opsets;
   for (const auto& [domain, version] : report.outline.opsets) {
@@ -177,7 +174,7 @@ void Print(const Report& report) {
   Table weights;
   for (const auto& [type, sum] : report.weights) {
     weights.push_back(
-        {absl::StrCat(type), Size(sum.bytes),
+        {absl::StrCat(type), FormatBytes(sum.bytes),
          absl::StrCat("in ", sum.tensors, sum.tensors == 1 ? " tensor" : " tensors")});
   }
   PrintTable("Opsets", std::move(opsets));

@@ -1,7 +1,6 @@
 #include "tools/cli/pack.h"
 
 #include <chrono>
-#include <cmath>
 #include <iostream>
 #include <nlohmann/json.hpp>
 #include <stdexcept>
@@ -43,7 +42,7 @@ void CheckOutput(const PackFlags& flags, const PackingProblem& problem) {
 planner::Solution Solve(const PackFlags& flags, const PackingProblem& problem) {
   const Progress progress("Packing");
   return planner::Search(problem.intervals,
-                         {.capacity = flags.capacity, .time_limit = Seconds(flags.time_limit)});
+                         {.capacity = flags.capacity, .time_limit = flags.time_limit});
 }
 
 void Validate(const PackFlags& flags, const PackingProblem& problem,
@@ -67,14 +66,14 @@ void CheckFit(const PackFlags& flags, const planner::Solution& solution, Seconds
     Fail(flags.problem, "no placement fits the capacity of ", *flags.capacity,
          " bytes: the smallest possible arena is ", solution.bytes, " bytes");
   }
-  if (time.count() < flags.time_limit) {
+  if (time < flags.time_limit) {
     Fail(flags.problem, "the best greedy placement needs ", solution.bytes,
          " bytes, more than the capacity of ", *flags.capacity,
          ", and the problem is too large to search: over ", planner::kMaxSearchedPairs,
          " pairs of buffers are alive together");
   }
   Fail(flags.problem, "found no placement within the capacity of ", *flags.capacity, " bytes in ",
-       flags.time_limit, " s; the best needs ", solution.bytes,
+       Seconds(flags.time_limit).count(), " s; the best needs ", solution.bytes,
        " bytes. Raise --time-limit or --capacity.");
 }
 
@@ -83,8 +82,8 @@ void Report(const PackFlags& flags, size_t bound, const planner::Solution& solut
       bound == 0 ? 1 : static_cast<double>(solution.bytes) / static_cast<double>(bound);
   if (flags.json) {
     PrintJson({{"buffers", solution.offsets.size()},
-               {"lower_bound", bound},
-               {"arena", solution.bytes},
+               {"lower_bound_bytes", bound},
+               {"arena_bytes", solution.bytes},
                {"ratio", ratio},
                {"optimal", solution.optimal},
                {"seconds", time.count()}});
@@ -102,9 +101,6 @@ void Report(const PackFlags& flags, size_t bound, const planner::Solution& solut
 }  // namespace
 
 int Pack(const PackFlags& flags) {
-  if (!std::isfinite(flags.time_limit) || flags.time_limit < 0) {
-    throw std::runtime_error("--time-limit must be a number of seconds, 0 or more");
-  }
   const PackingProblem problem = ReadProblem(flags.problem);
   CheckOutput(flags, problem);
   if (!problem.ignored_columns.empty()) {

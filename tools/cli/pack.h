@@ -1,6 +1,7 @@
 // `tenon pack`: places the buffers of a CSV file in one arena.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <filesystem>
 #include <optional>
@@ -10,8 +11,8 @@ namespace tenon::cli {
 struct PackFlags {
   std::filesystem::path problem;
   std::filesystem::path output;
-  std::optional<size_t> capacity;  // In bytes.
-  double time_limit = 10;          // In seconds. Zero runs only the greedy solver.
+  std::optional<size_t> capacity;                                   // In bytes.
+  std::chrono::milliseconds time_limit = std::chrono::seconds(10);  // Zero: only the greedy solver.
   bool json = false;
 };
 

@@ -46,7 +46,7 @@ InferenceSession Load(const ModelFlags& flags) {
 
 Feeds Gather(const InferenceSession& session, const RunFlags& flags) {
   const Progress progress("Reading the inputs");
-  Feeds feeds = ReadFeeds(session, flags.inputs);
+  Feeds feeds = ReadFeeds(session.inputs(), session.overridable_initializers(), flags.inputs);
   if (!flags.inputs.empty() && flags.dims.empty()) return feeds;
   for (const std::string& name : MakeMissingFeeds(session, flags.dims, feeds.values)) {
     const OrtValue& value = feeds.values.at(name);

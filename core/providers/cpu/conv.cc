@@ -25,7 +25,7 @@ const T* BiasOf(Args inputs) {
 // row of each tile, so it slides its windows directly.
 class FloatConvKernel : public Kernel {
  public:
-  FloatConvKernel(const ConvOp& op, const ConvRoutines& routines, const float* packed_filters)
+  FloatConvKernel(const ConvOp& op, const ConvRoutines& routines, const Weight* packed_filters)
       : Kernel(packed_filters ? KernelTraits{.packed_inputs = {1}} : KernelTraits()),
         op_(op),
         routines_(routines),
@@ -68,7 +68,7 @@ class FloatConvKernel : public Kernel {
     const Tensor& x = context.inputs[0];
     const ConvOperands operands = {
         .input = std::span(x.as<const float>(), x.size()),
-        .filters = packed_filters_ ? packed_filters_ : context.inputs[1].as<float>(),
+        .filters = packed_filters_ ? packed_filters_->as<float>() : context.inputs[1].as<float>(),
         .bias = BiasOf<float>(context.inputs),
         .output = context.outputs[0].as<float>()};
     if (const auto* winograd = std::get_if<Winograd>(&method)) {
@@ -126,7 +126,7 @@ class FloatConvKernel : public Kernel {
 
   const ConvOp& op_;
   ConvRoutines routines_;
-  const float* packed_filters_;  // Null if they are not constant, or depthwise.
+  const Weight* packed_filters_;  // Null if they are not constant, or depthwise.
 };
 
 template <typename T>
@@ -184,7 +184,7 @@ KernelOr MakeConv(const KernelInfo& info) {
                     [&]<typename T>() { return NewKernel<PlainConvKernel<T>>(op); });
   }
   const ConvRoutines routines;
-  const float* packed_filters = nullptr;
+  const Weight* packed_filters = nullptr;
   // Weights of a wrong shape are left for the shape rule to report.
   if (const Constant* w = info.constant(1);
       w != nullptr && w->shape().size() > 2 && w->shape()[0] % op.groups() == 0 &&
@@ -193,8 +193,7 @@ KernelOr MakeConv(const KernelInfo& info) {
                                .rows = w->shape().Product(1, w->shape().size()),
                                .columns = w->shape()[0] / op.groups(),
                                .width = kTileRows};
-    TENON_ASSIGN_OR_RETURN(
-        packed_filters, PackWeights(*routines.gemm, *w, shape, /*transposed=*/true, info.weights));
+    packed_filters = PackWeights(*routines.gemm, *w, shape, /*transposed=*/true, info.weights);
   }
   return NewKernel<FloatConvKernel>(op, routines, packed_filters);
 }

@@ -11,13 +11,14 @@ namespace {
 struct BlockLimits {
   int64_t rows;
   int64_t columns;
-  int64_t depth;
 };
 
 // The factor that the inner loop sweeps must stay in the second-level cache. That is A when B is a
 // weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
-constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64, .depth = 512};
-constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 256, .depth = 256};
+constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64};
+constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 256};
+// The same for every schedule, so that a result's bits depend on none of them.
+constexpr int64_t kMaxBlockDepth = 256;
 
 }  // namespace
 
@@ -27,7 +28,7 @@ Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights
   const BlockLimits& limits = weights == Weights::kB ? kLimitsForSweptA : kLimitsForSweptB;
   grid_ = BlockGrid(shape, routines.panel_width, limits.rows, limits.columns, threads);
   if (shape.k > 0) {
-    depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, limits.depth));
+    depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, kMaxBlockDepth));
   }
   if (weights != Weights::kB) packed_block_size_ = grid_.block_columns() * depth_block_size_;
 }
@@ -95,19 +96,20 @@ void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, c
   }
 }
 
-absl::StatusOr<const float*> PackWeights(const GemmRoutines& routines, const Constant& constant,
-                                         const PackedShape& shape, bool transposed,
-                                         WeightStore& store) {
+const Weight* PackWeights(const GemmRoutines& routines, const Constant& constant,
+                          const PackedShape& shape, bool transposed, WeightStore& store) {
   // The constant's lines are the matrices' rows or, if transposed, their columns, of which a chunk
   // must hold whole panels.
   const int64_t lines = transposed ? shape.columns : shape.rows;
   const int64_t line_size = transposed ? shape.rows : shape.columns;
   const int64_t panel_stride = shape.rows * shape.width;
-  const auto pack = [&](std::byte* bytes) -> absl::Status {
+  const int64_t chunk_lines =
+      RoundUp(DivideRoundingUp(kReadChunkBytes / sizeof(float), std::max<int64_t>(line_size, 1)),
+              transposed ? shape.width : 1);
+  const size_t chunk_size = std::min(chunk_lines, lines) * line_size;
+  const auto pack = [=, &routines, &constant](std::byte* bytes) -> absl::Status {
     if (constant.size() == 0) return absl::OkStatus();
-    const int64_t chunk_lines = RoundUp(
-        DivideRoundingUp(kReadChunkBytes / sizeof(float), line_size), transposed ? shape.width : 1);
-    std::vector<float> chunk(std::min(chunk_lines, lines) * line_size);
+    std::vector<float> chunk(chunk_size);
     for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
       float* panels = reinterpret_cast<float*>(bytes) + matrix * shape.matrix_size();
       for (int64_t line = 0; line < lines; line += chunk_lines) {
@@ -129,9 +131,7 @@ absl::StatusOr<const float*> PackWeights(const GemmRoutines& routines, const Con
   const std::string format =
       absl::StrCat(shape.count, transposed ? " transposed" : "", " in panels of ", shape.width);
   const size_t bytes = shape.count * shape.matrix_size() * sizeof(float);
-  TENON_ASSIGN_OR_RETURN(void* packed,
-                         store.Packed(constant, Location::kHost, format, bytes, pack));
-  return static_cast<const float*>(packed);
+  return store.Packed(constant, format, bytes, chunk_size * sizeof(float), pack);
 }
 
 }  // namespace tenon::cpu

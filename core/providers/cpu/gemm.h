@@ -61,12 +61,15 @@ struct PackedShape {
   int64_t width;
 
   int64_t matrix_size() const { return rows * RoundUp(columns, width); }
+  // Of an element of the first matrix.
+  int64_t OffsetOf(int64_t row, int64_t column) const {
+    return (column / width * rows + row) * width + column % width;
+  }
 };
 
 // Packs a float constant that holds those matrices or, if `transposed`, their transposes. Holds
 // only about kReadChunkBytes of the constant at a time.
-absl::StatusOr<const float*> PackWeights(const GemmRoutines& routines, const Constant& constant,
-                                         const PackedShape& shape, bool transposed,
-                                         WeightStore& store);
+const Weight* PackWeights(const GemmRoutines& routines, const Constant& constant,
+                          const PackedShape& shape, bool transposed, WeightStore& store);
 
 }  // namespace tenon::cpu

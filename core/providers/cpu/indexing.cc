@@ -14,6 +14,7 @@
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/op_kernel.h"
 #include "core/providers/cpu/strided_copy.h"
+#include "core/providers/cpu/tied_weights.h"
 
 namespace tenon::cpu {
 namespace {
@@ -78,6 +79,36 @@ class GatherKernel final : public OpKernel<GatherOp> {
     return absl::OkStatus();
   }
 };
+
+// Reads the rows of a table from the form in which a product keeps it.
+class TiedGatherKernel final : public Kernel {
+ public:
+  explicit TiedGatherKernel(const PackedTable& table)
+      : Kernel({.packed_inputs = {0}}), table_(table) {}
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const int64_t rows = context.inputs[0].shape[0];
+    const int64_t columns = context.inputs[0].shape[1];
+    const IntList indices(context.inputs[1]);
+    TENON_RETURN_IF_ERROR(CheckIndices(indices, {&rows, 1}));
+    auto* const out = context.outputs[0].as<float>();
+    context.threads->ForRanges(indices.size(), kCopyTaskElements / columns,
+                               [&](int64_t begin, int64_t end, int /*worker*/) {
+                                 for (int64_t i = begin; i < end; ++i) {
+                                   table_.ReadRow(Wrap(indices[i], rows), out + i * columns);
+                                 }
+                               });
+    return absl::OkStatus();
+  }
+
+ private:
+  PackedTable table_;
+};
+
+KernelOr MakeGather(const KernelInfo& info) {
+  const std::optional<PackedTable> table = PackTable(info);
+  return table ? NewKernel<TiedGatherKernel>(*table) : NewKernel<GatherKernel>(info);
+}
 
 // A gather whose indices, kept in scratch, are the positions where the condition holds.
 class CompressKernel final : public OpKernel<CompressOp> {
@@ -380,7 +411,7 @@ class TopKKernel final : public OpKernel<TopKOp> {
 
 constexpr KernelRow kKernels[] = {
     {"Compress", MakeOpKernel<CompressKernel>},
-    {"Gather", MakeOpKernel<GatherKernel>},
+    {"Gather", MakeGather},
     {"GatherElements", WalkKernel<ElementsWalk>::Make},
     {"GatherND", WalkKernel<NdWalk>::Make},
     {"NonZero", MakeOpKernel<NonZeroKernel>},

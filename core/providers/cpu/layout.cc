@@ -37,7 +37,7 @@ using CopyOfEachPart = std::vector<StridedCopy>;
 class ConcatKernel final : public OpKernel<ConcatOp> {
  public:
   explicit ConcatKernel(const KernelInfo& info)
-      : OpKernel(info, {.strided_inputs = InputSet::All()}) {}
+      : OpKernel(info, {.strided_inputs = InputSet::All(), .joins_inputs = true}) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     const Args parts = context.inputs;
@@ -54,8 +54,11 @@ class ConcatKernel final : public OpKernel<ConcatOp> {
 
   absl::Status Compute(const ComputeContext& context) const override {
     const auto& copies = context.params<CopyOfEachPart>();
+    const std::byte* place = context.outputs[0].as<std::byte>();
     for (int i = 0; i < context.inputs.size(); ++i) {
-      copies[i].Run(context.outputs[0].data, context.inputs[i].data, *context.threads);
+      const Tensor& part = context.inputs[i];
+      if (part.data != place) copies[i].Run(context.outputs[0].data, part.data, *context.threads);
+      place += part.byte_size();
     }
     return absl::OkStatus();
   }

@@ -9,6 +9,7 @@
 #include "core/providers/cpu/accumulator.h"
 #include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/kernels.h"
+#include "core/providers/cpu/tied_weights.h"
 
 namespace tenon::cpu {
 namespace {
@@ -64,7 +65,7 @@ const T* AddendOf(const MatMulOp& op, Args inputs) {
 
 class FloatMatMulKernel : public Kernel {
  public:
-  FloatMatMulKernel(const MatMulOp& op, const GemmRoutines& routines, const float* packed_b)
+  FloatMatMulKernel(const MatMulOp& op, const GemmRoutines& routines, const Weight* packed_b)
       : Kernel(packed_b ? KernelTraits{.strided_inputs = {0}, .packed_inputs = {1}}
                         : KernelTraits{.strided_inputs = {0, 1}}),
         op_(op),
@@ -86,7 +87,7 @@ class FloatMatMulKernel : public Kernel {
     const auto& params = context.params<Params>();
     const MatMulGeometry& g = params.layout.geometry;
     const float* a = context.inputs[0].as<float>();
-    const float* b = packed_b_ ? packed_b_ : context.inputs[1].as<float>();
+    const float* b = packed_b_ ? packed_b_->as<float>() : context.inputs[1].as<float>();
     const MatrixView c = {AddendOf<float>(op_, context.inputs), g.c.row, g.c.column};
     auto* y = context.outputs[0].as<float>();
 
@@ -120,7 +121,7 @@ class FloatMatMulKernel : public Kernel {
 
   const MatMulOp& op_;
   const GemmRoutines& routines_;
-  const float* packed_b_;  // Null unless B is a constant matrix.
+  const Weight* packed_b_;  // May be null.
 };
 
 template <typename T>
@@ -184,17 +185,7 @@ KernelOr MakeMatMul(const KernelInfo& info) {
                     info.input_type(0),
                     [&]<typename T>() { return NewKernel<PlainMatMulKernel<T>>(op); });
   }
-  const GemmRoutines& routines = ChooseGemmRoutines();
-  const float* packed_b = nullptr;
-  if (const Constant* b = info.constant(1); b != nullptr && b->shape().size() == 2) {
-    const bool transposed = op.transpose_b();
-    const PackedShape shape = {.count = 1,
-                               .rows = b->shape()[transposed ? 1 : 0],
-                               .columns = b->shape()[transposed ? 0 : 1],
-                               .width = routines.panel_width};
-    TENON_ASSIGN_OR_RETURN(packed_b, PackWeights(routines, *b, shape, transposed, info.weights));
-  }
-  return NewKernel<FloatMatMulKernel>(op, routines, packed_b);
+  return NewKernel<FloatMatMulKernel>(op, ChooseGemmRoutines(), PackFactor(info));
 }
 
 }  // namespace

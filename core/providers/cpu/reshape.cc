@@ -23,8 +23,8 @@ class CopyKernel final : public Kernel {
 
 class ShareKernel final : public ValueKernel {
  public:
-  absl::Status ComputeValues(std::span<const OrtValue> inputs,
-                             std::span<OrtValue> outputs) const override {
+  absl::Status ComputeValues(std::span<const OrtValue> inputs, std::span<OrtValue> outputs,
+                             HostAllocator /*allocate*/) const override {
     outputs[0] = inputs[0];
     return absl::OkStatus();
   }

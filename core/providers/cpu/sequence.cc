@@ -22,6 +22,7 @@ struct Site {
   const Op& op;
   bool lends_input;  // Whether input 0 is a plain tensor.
   DataType output_type;
+  HostAllocator allocate = AllocateHost;  // Each call has its own.
 };
 
 // Every operator here is a function from its inputs to one output.
@@ -31,8 +32,10 @@ class FunctionKernel final : public ValueKernel {
 
   FunctionKernel(const Site& site, Function function) : site_(site), function_(function) {}
 
-  absl::Status ComputeValues(Values inputs, std::span<OrtValue> outputs) const override {
-    TENON_ASSIGN_OR_RETURN(outputs[0], function_(site_, inputs));
+  absl::Status ComputeValues(Values inputs, std::span<OrtValue> outputs,
+                             HostAllocator allocate) const override {
+    const Site site = {site_.op, site_.lends_input, site_.output_type, allocate};
+    TENON_ASSIGN_OR_RETURN(outputs[0], function_(site, inputs));
     return absl::OkStatus();
   }
 
@@ -87,7 +90,7 @@ Result Construct(const Site& site, Values inputs) {
   std::vector<OrtValue> elements;
   elements.reserve(inputs.size());
   for (const OrtValue& input : inputs) {
-    TENON_ASSIGN_OR_RETURN(elements.emplace_back(), Clone(input));
+    TENON_ASSIGN_OR_RETURN(elements.emplace_back(), Clone(input, site.allocate));
   }
   return MakeSequence(site.output_type, std::move(elements));
 }
@@ -96,7 +99,7 @@ Result Insert(const Site& site, Values inputs) {
   TENON_ASSIGN_OR_RETURN(const Values old, ElementsOf(inputs[0]));
   const int64_t length = std::ssize(old);
   TENON_ASSIGN_OR_RETURN(const int64_t position, ReadPosition(inputs, 2, length, length));
-  TENON_ASSIGN_OR_RETURN(OrtValue tensor, Clone(inputs[1]));
+  TENON_ASSIGN_OR_RETURN(OrtValue tensor, Clone(inputs[1], site.allocate));
   if (position == length) return Append(inputs[0], std::move(tensor));
   std::vector<OrtValue> elements(old.begin(), old.end());
   elements.insert(elements.begin() + position, std::move(tensor));
@@ -161,8 +164,9 @@ Result Split(const Site& site, Values inputs) {
   int64_t start = 0;
   for (const int64_t size : sizes) {
     shape[axis] = size;
-    TENON_ASSIGN_OR_RETURN(parts.emplace_back(),
-                           AllocateTensor(whole.type, op.keeps_axis() ? shape : squeezed));
+    TENON_ASSIGN_OR_RETURN(
+        parts.emplace_back(),
+        AllocateTensor(whole.type, op.keeps_axis() ? shape : squeezed, site.allocate));
     copy.PlanSplit(whole, Tensor::Dense(whole.type, shape), axis, start);
     copy.Run(parts.back().data(), whole.data, this_thread);
     start += size;
@@ -188,7 +192,7 @@ Result Concat(const Site& site, Values inputs) {
   std::vector<int32_t> all(parts.size());
   std::iota(all.begin(), all.end(), 0);
   TENON_ASSIGN_OR_RETURN(const Dims shape, ConcatShape(Args(parts.data(), all), op.axis()));
-  TENON_ASSIGN_OR_RETURN(OrtValue whole, AllocateTensor(site.output_type, shape));
+  TENON_ASSIGN_OR_RETURN(OrtValue whole, AllocateTensor(site.output_type, shape, site.allocate));
 
   const int axis = *NormalizeAxis(op.axis(), shape.size());
   ThreadPool this_thread;
@@ -204,7 +208,7 @@ Result Concat(const Site& site, Values inputs) {
 
 Result Optional(const Site& site, Values inputs) {
   if (!Has(inputs, 0)) return OrtValue();
-  return site.lends_input ? Clone(inputs[0]) : inputs[0];
+  return site.lends_input ? Clone(inputs[0], site.allocate) : inputs[0];
 }
 
 Result HasElement(const Site& /*site*/, Values inputs) { return Scalar(Has(inputs, 0)); }

@@ -87,8 +87,8 @@ absl::StatusOr<OrtValue> RunOnOptional(const char* op_type, const OrtValue& inpu
   WeightStore weights;
   TENON_ASSIGN_OR_RETURN(const auto kernel, CpuProvider().MakeKernel({model, node, *op, weights}));
   OrtValue output;
-  TENON_RETURN_IF_ERROR(
-      dynamic_cast<const ValueKernel&>(*kernel).ComputeValues({&input, 1}, {&output, 1}));
+  TENON_RETURN_IF_ERROR(dynamic_cast<const ValueKernel&>(*kernel).ComputeValues(
+      {&input, 1}, {&output, 1}, AllocateHost));
   return output;
 }
 

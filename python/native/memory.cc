@@ -1,0 +1,137 @@
+// Plans, statistics and budgets.
+#include <nanobind/stl/map.h>
+#include <nanobind/stl/string.h>
+#include <nanobind/stl/string_view.h>
+#include <nanobind/stl/vector.h>
+
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/common/byte_count.h"
+#include "python/native/gil.h"
+#include "python/native/model.h"
+
+namespace tenon::python {
+namespace {
+
+using Sizes = decltype(PlanDetails::dims);
+using Names = std::vector<std::string>;
+
+// Calls `ask(session, details)` without the GIL.
+template <typename Ask>
+auto WithDetails(const ModelHolder& holder, const nb::dict& values, const Sizes& dims,
+                 const Names& outputs, Ask ask) {
+  const std::shared_ptr<Model> model = holder.Get();
+  PlanDetails details = {.dims = dims, .outputs = outputs};
+  std::vector<nb::object> owners;
+  for (const auto [key, feed] : values) {
+    const auto name = nb::cast<std::string>(key);
+    Value value = model->Feed(name, feed);
+    owners.push_back(std::move(value.owner));
+    details.values.emplace(name, std::move(value.value));
+  }
+  const ReleasedGil released;
+  return ask(model->session(), details);
+}
+
+// Gives a class a __repr__ that shows these attributes.
+template <typename Class>
+void Show(Class&& type, const Names& attributes) {
+  type.def("__repr__", [attributes](nb::handle self) {
+    nb::list parts;
+    for (const std::string& name : attributes) {
+      parts.append(nb::str("{}={!r}").format(name, self.attr(name.c_str())));
+    }
+    return nb::str("{}({})").format(self.type().attr("__name__"),
+                                    nb::str(", ").attr("join")(parts));
+  });
+}
+
+void DefineReports(nb::module_& module) {
+  Show(nb::class_<MemoryUse>(module, "MemoryUse")
+           .def_ro("weight_bytes", &MemoryUse::weight_bytes)
+           .def_ro("arena_bytes", &MemoryUse::arena_bytes)
+           .def_ro("output_bytes", &MemoryUse::output_bytes)
+           .def_ro("state_bytes", &MemoryUse::state_bytes)
+           .def_ro("total_bytes", &MemoryUse::total_bytes),
+       {"weight_bytes", "arena_bytes", "output_bytes", "state_bytes", "total_bytes"});
+  nb::class_<DevicePlan, MemoryUse>(module, "DevicePlan")
+      .def_ro("lower_bound_bytes", &DevicePlan::lower_bound_bytes)
+      .def_ro("load_bytes", &DevicePlan::load_bytes);
+  Show(nb::class_<MemoryPlan::Tensor>(module, "PlannedTensor")
+           .def_ro("name", &MemoryPlan::Tensor::name)
+           .def_ro("type", &MemoryPlan::Tensor::type)
+           .def_ro("device", &MemoryPlan::Tensor::device)
+           .def_ro("bytes", &MemoryPlan::Tensor::bytes),
+       {"name", "type", "device", "bytes"});
+  Show(nb::class_<MemoryPlan::Unplanned>(module, "Unplanned")
+           .def_ro("step", &MemoryPlan::Unplanned::step)
+           .def_ro("reason", &MemoryPlan::Unplanned::reason),
+       {"step", "reason"});
+  Show(nb::class_<MemoryPlan, DevicePlan>(module, "MemoryPlan")
+           .def_ro("minimum_bytes", &MemoryPlan::minimum_bytes)
+           .def_ro("devices", &MemoryPlan::devices)
+           .def_ro("peak_step", &MemoryPlan::peak_step)
+           .def_ro("peak_tensors", &MemoryPlan::peak_tensors)
+           .def_ro("unplanned", &MemoryPlan::unplanned)
+           .def_prop_ro("complete", &MemoryPlan::complete),
+       {"weight_bytes", "arena_bytes", "output_bytes", "state_bytes", "total_bytes", "complete"});
+  Show(nb::class_<DeviceStats>(module, "DeviceStats")
+           .def_ro("current", &DeviceStats::current)
+           .def_ro("peak", &DeviceStats::peak),
+       {"current", "peak"});
+  nb::class_<MemoryStats, DeviceStats>(module, "MemoryStats")
+      .def_ro("devices", &MemoryStats::devices);
+  Show(nb::class_<MemoryBudget>(module, "Budget")
+           .def(nb::init<size_t>())
+           .def_prop_ro("limit", &MemoryBudget::limit)
+           .def_prop_ro("used", &MemoryBudget::used)
+           .def_prop_ro("peak", &MemoryBudget::peak),
+       {"limit", "used", "peak"});
+}
+
+}  // namespace
+
+void DefineMemory(nb::module_& module, nb::class_<ModelHolder>& session) {
+  DefineReports(module);
+  module.def("parse_bytes", [](std::string_view text) { return ValueOrThrow(ParseBytes(text)); });
+  session
+      .def("_plan",
+           [](const ModelHolder& holder, const NamedShapes& shapes, const nb::dict& values,
+              const Sizes& dims, const Names& outputs) {
+             return WithDetails(holder, values, dims, outputs, [&](auto& model, auto& details) {
+               return model.Plan(shapes, details);
+             });
+           })
+      .def("_plan_page",
+           [](const ModelHolder& holder, const NamedShapes& shapes, const nb::dict& values,
+              const Sizes& dims, const Names& outputs) {
+             const std::string page = WithDetails(
+                 holder, values, dims, outputs,
+                 [&](auto& model, auto& details) { return model.PlanPage(shapes, details); });
+             return nb::bytes(page.data(), page.size());
+           })
+      .def("_largest",
+           [](const ModelHolder& holder, std::string_view dimension, size_t limit,
+              const NamedShapes& shapes, const nb::dict& values, const Sizes& dims,
+              const Names& outputs) {
+             return WithDetails(holder, values, dims, outputs, [&](auto& model, auto& details) {
+               return model.Largest(dimension, limit, shapes, details);
+             });
+           })
+      .def(
+          "memory_stats",
+          [](const ModelHolder& holder) { return holder.Get()->session().memory_stats(); },
+          "The bytes held now and at most, by kind and by device.")
+      .def(
+          "trim",
+          [](const ModelHolder& holder) {
+            const std::shared_ptr<Model> model = holder.Get();
+            const ReleasedGil released;
+            model->session().Trim();
+          },
+          "Returns to the system all that no running request needs, but the weights.");
+}
+
+}  // namespace tenon::python
