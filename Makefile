@@ -10,11 +10,12 @@
 #   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
+#   make bench-memory planned and resident memory, into docs/memory.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        gpu-bundle lint
+        bench-memory gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -87,6 +88,10 @@ demo: build
 
 bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
 	$(PEERS)/python -m benchmarks.suite $(BENCH_FLAGS)
+
+bench-memory: build build/bench.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
+              $(foreach name,resnet50 vit gpt2,$(MODELS)/$(name)/model.onnx)
+	$(PEERS)/python -m benchmarks.memory
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING

@@ -1,3 +1,6 @@
 add_executable(machine_limits machine_limits.cc)
 target_link_libraries(machine_limits PRIVATE
   absl::function_ref absl::strings hwy::hwy Threads::Threads)
+
+add_executable(rebind rebind.cc)
+target_link_libraries(rebind PRIVATE tenon_session)

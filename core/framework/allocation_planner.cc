@@ -38,7 +38,7 @@ class AllocationPlanner {
     for (const ValueIndex fetch : plan_.fetches) outlasts_steps_[fetch] = true;
     // Binding has no place in the order of the run, after which what it reads could be freed.
     for (const Step& step : plan_.steps) {
-      if (step.kind != StepKind::kBindTime && step.kind != StepKind::kAlias) continue;
+      if (step.in_a_region() && step.kind != StepKind::kAlias) continue;
       plan_.ForEachRead(step, [&](int i, ValueIndex value) {
         if (plan_.use(step, i) == Use::kValue) outlasts_steps_[plan_.values[value].base] = true;
       });

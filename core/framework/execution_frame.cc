@@ -57,6 +57,7 @@ ExecutionFrame::~ExecutionFrame() {
 void ExecutionFrame::SetFeed(size_t input, const Tensor& tensor) {
   const ValueIndex value = plan_.feeds[input];
   if (value == kNone) return;
+  if (std::exchange(tensors_[value].type, tensor.type) != tensor.type) MarkChanged(value);
   SetLayout(value, tensor.shape, tensor.strides);
   tensors_[value].data = tensor.data;
 }
@@ -127,7 +128,9 @@ void ExecutionFrame::SetLayout(ValueIndex value, const Dims& shape, const Dims& 
 absl::Status ExecutionFrame::SetShape(ValueIndex value, const Dims& shape) {
   if (value == kNone) return absl::OkStatus();
   TENON_RETURN_IF_ERROR(ByteSize(tensors_[value].type, shape).status());
-  SetLayout(value, shape, DenseStrides(shape));
+  const ValueIndex cache = plan_.values[value].cache;
+  if (cache != kNone) tensors_[value].type = tensors_[cache].type;
+  SetLayout(value, shape, cache != kNone ? tensors_[cache].strides : DenseStrides(shape));
   return absl::OkStatus();
 }
 
@@ -159,6 +162,8 @@ absl::Status ExecutionFrame::BindStep(StepIndex index) {
     case StepKind::kBindTime:
       TENON_RETURN_IF_ERROR(BindKernel(index));
       return Evaluate(index);
+    case StepKind::kShapes:
+      return BindShapes(index);
     case StepKind::kCopy:
       steps_[index].idle = tensors_[plan_.inputs(step)[0]].size() == 0;
       return SetShape(plan_.outputs(step)[0], tensors_[plan_.inputs(step)[0]].shape);
@@ -351,7 +356,8 @@ ComputeContext ExecutionFrame::ContextOf(StepIndex index) const {
           .outputs = {tensors_.data(), plan_.outputs(step)},
           .stored_params = &steps_[index].params,
           .scratch = tensors_[step.scratch].as<std::byte>(),
-          .threads = runtime_.intra_op};
+          .threads = runtime_.intra_op,
+          .origins = origins_};
 }
 
 OrtValue ExecutionFrame::Lend(ValueIndex value) const {

@@ -34,8 +34,9 @@ class ExecutionFrame {
   const ExecutionFrame* parent() const { return parent_; }  // Null for the main graph.
   RequestMemory& memory() const { return memory_; }         // Shared with the parent.
 
-  // Every feed that the plan reads must be set before each request, with the graph's type. It is
-  // never written. Binding reads its elements only if the segment watches them.
+  // Every feed that the plan reads must be set before each request, with the graph's type
+  // unless it is a cache. Only a carried one is ever written. Binding reads its elements only if
+  // the segment watches them.
   void SetFeed(size_t input, const Tensor& tensor);
   absl::Status SetFeed(size_t input, const OrtValue& value);
 
@@ -71,6 +72,7 @@ class ExecutionFrame {
   // Gives an address to a fetch of a bound segment, and to what a step of it writes.
   void PlaceFetch(size_t fetch, void* address) { tensors_[plan_.fetches[fetch]].data = address; }
   absl::Status Place(StepIndex step);
+  void set_origins(const Origins& origins) { origins_ = origins; }
 
   // Whether a step has nothing to do, since all its outputs are empty.
   bool idle(StepIndex step) const { return steps_[step].idle; }
@@ -161,6 +163,7 @@ class ExecutionFrame {
   PerLocation<Arena> arenas_;
   std::span<std::byte> lent_arena_;
   int oversized_runs_ = 0;
+  Origins origins_;
   StreamSet streams_;
   int64_t clock_ = 0;  // Ticks whenever a value changes in a way that binding cares about.
   int64_t bindings_ = 0;

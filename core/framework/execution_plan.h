@@ -31,6 +31,7 @@ enum class AllocKind {
   kAlias,     // The bytes of `base`.
   kOwned,     // Allocated by its step and freed after its last use.
   kFetch,     // The caller's.
+  kShape,     // It has none, since only its shape is read.
 };
 
 struct ValuePlan {
@@ -47,12 +48,15 @@ struct ValuePlan {
   // fit or, if it joins them, of all that do.
   std::vector<ValueIndex> may_overwrite;
   bool joins = false;
+  // For a present that is a view of a cache: its past, whose type and strides it has.
+  ValueIndex cache = kNone;
 };
 
 enum class StepKind {
   kCompute,
   kAlias,     // Gives its output an address, and computes nothing.
   kBindTime,  // Computed while binding; in no region.
+  kShapes,    // Only its outputs' shapes are read, so it is bound and never run.
   kCopy,      // Has no node.
   kBranch,    // An If that is resolved while binding. Its scratch is the branch's arena.
   kDynamic,   // Its outputs' shapes are known only once it has run.
@@ -79,6 +83,7 @@ struct Step {
 
   std::vector<SequentialExecutionPlan> subplans;  // One for each of the node's subgraphs.
 
+  bool in_a_region() const { return kind != StepKind::kBindTime && kind != StepKind::kShapes; }
   std::string_view op_type() const {
     return node != nullptr ? std::string_view(node->op_type) : "Copy";
   }
@@ -119,6 +124,15 @@ struct Segment {
   PerLocation<ArenaPlan> arenas;
 };
 
+// A fetch that may be written over a feed, since one step carries that on and no other reads it.
+struct CarriedFeed {
+  int32_t fetch;
+  int32_t input;
+  int32_t beam_input;  // The feed that reorders it first, if any.
+  int batch_axis;
+  int length_axis;
+};
+
 struct PlanOptions {
   bool reuse = true;    // Aliases, in-place steps and shared offsets.
   bool pattern = true;  // Without it, what would lie in an arena is owned.
@@ -135,6 +149,7 @@ struct SequentialExecutionPlan {
   std::vector<std::pair<ValueIndex, Tensor>> weights;
   std::vector<ValueIndex> feeds;    // One for each input of the graph; none if nothing reads it.
   std::vector<ValueIndex> fetches;  // In the signature's order.
+  std::vector<CarriedFeed> carried;
 
   std::vector<Step> steps;  // In the order in which they are bound.
   std::vector<Segment> segments;

@@ -23,7 +23,7 @@ class WeightStore;
 
 struct PrepareContext {
   Args inputs;   // Types, shapes and strides. Only the operator's value inputs have data.
-  Args outputs;  // Types and shapes, from the operator's rule. Always dense.
+  Args outputs;  // Types and shapes, from the operator's rule. Dense, but for a Carry's.
   int threads;   // The most workers that Compute will have.
   std::any& stored_params;
   size_t scratch_bytes = 0;  // Set by the kernel.
@@ -36,6 +36,17 @@ struct PrepareContext {
   }
 };
 
+// Which row of a cache's batch axis holds each position of each sequence, once beams have been
+// reordered. A sequence's new positions are in its own row.
+struct Origins {
+  const int32_t* rows = nullptr;  // Null if each sequence lies wholly in its own row.
+  int64_t stride = 0;
+
+  int64_t RowOf(int64_t sequence, int64_t position) const {
+    return rows == nullptr ? sequence : rows[sequence * stride + position];
+  }
+};
+
 struct ComputeContext {
   Args inputs;
   Args outputs;  // To be written in full; they hold rubbish.
@@ -43,6 +54,7 @@ struct ComputeContext {
   std::byte* scratch;  // As much as Prepare asked for, aligned as an allocation; holds rubbish.
   ThreadPool* threads;
   void* stream = nullptr;  // What the provider's Streams put here.
+  Origins origins;         // For a Carry that is a cache.
 
   template <typename Params>
   const Params& params() const {

@@ -41,6 +41,13 @@ class Loader {
     if (!unsupported_.empty()) {
       return NotImplemented("unsupported operators: ", absl::StrJoin(unsupported_, "; "));
     }
+    std::vector<ValueId>& outputs = loaded_.graph.outputs;
+    for (const auto& [variant, first] : model_.variants) {
+      const auto begin = outputs.begin() + first;
+      loaded_.graph.variants[variant].assign(begin, begin + std::ssize(model_.outputs));
+    }
+    outputs.resize(model_.outputs.size());
+    loaded_.fusions = model_.fusions;
     for (const auto& [id, constant] : model_.defaults) {
       loaded_.defaults[id] = loaded_.weights.Plain(*constant, Location::kHost);
       loaded_.weights.Name(*constant, model_.values[id].name);

@@ -58,6 +58,7 @@ struct LoadedGraph {
   std::vector<ValueId> inputs;  // The graph's own, then its captures.
   int capture_count = 0;
   std::vector<ValueId> outputs;
+  std::map<Variant, std::vector<ValueId>> variants;  // Other values for the same outputs.
   std::vector<LoadedNode> nodes;
 };
 
@@ -66,6 +67,7 @@ struct LoadedModel {
   std::vector<LoadedValue> values;
   LoadedGraph graph;
   std::map<ValueId, const Weight*> defaults;  // Of the inputs that have an initializer.
+  std::vector<FusionNote> fusions;
 };
 
 // Gives each node to `device`, which may be null, or else to `host`, and logs the reason for each

@@ -12,8 +12,7 @@
 namespace tenon {
 namespace {
 
-// For each graph, the positions of its nodes in their new order. Nodes that no output needs are
-// left out.
+// For each graph, the positions of the nodes that its usual outputs need, in their new order.
 using Orders = std::map<const LoadedGraph*, std::vector<size_t>>;
 
 // By value. One that could not be sized is taken to be as large as any.
@@ -100,8 +99,15 @@ void Reorder(LoadedGraph& graph, const Orders& orders) {
   const auto order = orders.find(&graph);
   if (order == orders.end()) return;
   std::vector<LoadedNode> nodes;
-  nodes.reserve(order->second.size());
-  for (const size_t position : order->second) nodes.push_back(std::move(graph.nodes[position]));
+  nodes.reserve(graph.nodes.size());
+  std::vector<bool> moved(graph.nodes.size());
+  for (const size_t position : order->second) {
+    nodes.push_back(std::move(graph.nodes[position]));
+    moved[position] = true;
+  }
+  for (size_t position = 0; position < moved.size(); ++position) {
+    if (!moved[position]) nodes.push_back(std::move(graph.nodes[position]));
+  }
   graph.nodes = std::move(nodes);
 }
 

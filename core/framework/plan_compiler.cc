@@ -17,10 +17,45 @@ Location LocationOn(bool device) { return device ? Location::kDevice : Location:
 
 // How the nodes that the fetches depend on, and the fetches themselves, read one value.
 struct Readers {
+  bool elements = false;
   bool dense = false;
   bool on_host = false;
   bool on_device = false;
 };
+
+int32_t PositionOf(const std::vector<ValueIndex>& values, ValueIndex value) {
+  const auto found = std::ranges::find(values, value);
+  return value == kNone || found == values.end() ? kNone
+                                                 : static_cast<int32_t>(found - values.begin());
+}
+
+void FindCarriedFeeds(SequentialExecutionPlan& plan, const std::vector<int>& cached) {
+  std::vector<int> reads(plan.values.size());
+  for (const Step& step : plan.steps) {
+    plan.ForEachRead(step, [&](int, ValueIndex value) { ++reads[value]; });
+  }
+  for (const Step& step : plan.steps) {
+    if (step.kind != StepKind::kCompute || step.on_device) continue;
+    const auto argument = [](std::span<const ValueIndex> values, int position) {
+      return position >= 0 && position < std::ssize(values) ? values[position] : kNone;
+    };
+    for (const Carry& carry : step.node->op->traits().carries) {
+      const ValueIndex past = argument(plan.inputs(step), carry.input);
+      const ValueIndex present = argument(plan.outputs(step), carry.output);
+      const ValueIndex beams = argument(plan.inputs(step), carry.beam_input);
+      const CarriedFeed feed = {PositionOf(plan.fetches, present), PositionOf(plan.feeds, past),
+                                PositionOf(plan.feeds, beams), carry.batch_axis, carry.length_axis};
+      if (feed.fetch == kNone || feed.input == kNone || reads[past] != 1 ||
+          (beams != kNone && feed.beam_input == kNone)) {
+        continue;
+      }
+      plan.carried.push_back(feed);
+      // A step that reads the present takes it to be dense, so it can be no cache.
+      if (reads[present] > 0) plan.carried.back().length_axis = -1;
+      if (std::ranges::count(cached, feed.input) > 0) plan.values[present].cache = past;
+    }
+  }
+}
 
 // Turns nodes into steps: prunes, chooses aliases, inserts copies and cuts segments.
 class StepBuilder {
@@ -31,7 +66,12 @@ class StepBuilder {
   }
 
   SequentialExecutionPlan Build(const LoadedGraph& graph, const Signature& signature) && {
-    const std::vector<const LoadedNode*> nodes = Prune(graph, signature);
+    const std::vector<ValueId>& outputs =
+        signature.variant == Variant() ? graph.outputs : graph.variants.at(signature.variant);
+    for (const auto& fetch : signature.fetches) {
+      readers_[outputs[fetch.output]] = {.elements = true, .dense = true};
+    }
+    const std::vector<const LoadedNode*> nodes = Prune(graph);
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const ValueId id = graph.inputs[i];
       const Location location = LocationOn(signature.feeds[i] == Memory::kDevice);
@@ -39,25 +79,41 @@ class StepBuilder {
     }
     for (const LoadedNode* node : nodes) AddNode(*node);
     for (const Signature::Fetch& fetch : signature.fetches) {
-      AddFetch(graph.outputs[fetch.output], fetch.memory == Memory::kDevice);
+      AddFetch(outputs[fetch.output], fetch.memory == Memory::kDevice);
     }
+    FindCarriedFeeds(plan_, signature.cached);
     return std::move(plan_);
   }
 
  private:
-  std::vector<const LoadedNode*> Prune(const LoadedGraph& graph, const Signature& signature) {
-    for (const auto& fetch : signature.fetches) readers_[graph.outputs[fetch.output]].dense = true;
+  bool GivesOnlyShapes(const LoadedNode& node) const {
+    return node.kind == NodeKind::kTensors && std::ranges::none_of(node.outputs, [&](ValueId id) {
+             return readers_.contains(id) && readers_.at(id).elements;
+           });
+  }
+
+  std::vector<Use> UsesOf(const LoadedNode& node) const {
+    std::vector<Use> uses = node.uses;
+    if (GivesOnlyShapes(node)) {
+      std::ranges::replace_if(uses, [](Use use) { return use != Use::kValue; }, Use::kShape);
+    }
+    return uses;
+  }
+
+  std::vector<const LoadedNode*> Prune(const LoadedGraph& graph) {
     std::vector<const LoadedNode*> needed;
     for (const LoadedNode& node : std::views::reverse(graph.nodes)) {
       if (std::ranges::none_of(node.outputs, [&](ValueId id) { return readers_.contains(id); })) {
         continue;
       }
       needed.push_back(&node);
+      const std::vector<Use> uses = UsesOf(node);
       for (size_t i = 0; i < node.inputs.size(); ++i) {
         if (node.inputs[i] == kOmitted) continue;
         Readers& readers = readers_[node.inputs[i]];
-        if (node.uses[i] == Use::kShape) continue;
-        readers.dense |= node.uses[i] != Use::kStrided;
+        if (uses[i] == Use::kShape) continue;
+        readers.elements = true;
+        readers.dense |= uses[i] != Use::kStrided;
         (node.on_device ? readers.on_device : readers.on_host) = true;
       }
     }
@@ -67,7 +123,7 @@ class StepBuilder {
 
   void AddNode(const LoadedNode& node) {
     Step step = {.node = &node, .on_device = node.on_device};
-    std::vector<Use> uses = node.uses;
+    std::vector<Use> uses = UsesOf(node);
     for (const LoadedGraph& subgraph : node.subgraphs) {
       step.subplans.push_back(
           CompilePlan(model_, subgraph, UsualSignature(subgraph), plan_.options));
@@ -102,7 +158,8 @@ class StepBuilder {
         outputs.push_back(Define(id, LocationOn(node.on_device), OutputKind(step.kind)));
       }
     }
-    if (step.kind != StepKind::kAlias && step.kind != StepKind::kDynamic) {
+    if (step.kind != StepKind::kAlias && step.kind != StepKind::kDynamic &&
+        step.kind != StepKind::kShapes) {
       step.scratch = AddValue(absl::StrCat("scratch of ", node.description), {DataType::kUint8},
                               LocationOn(node.on_device), OutputKind(step.kind));
     }
@@ -113,6 +170,7 @@ class StepBuilder {
     const LoadedNode& node = *step.node;
     switch (node.kind) {
       case NodeKind::kTensors:
+        if (GivesOnlyShapes(node)) return StepKind::kShapes;
         return CanAlias(node) ? StepKind::kAlias : StepKind::kCompute;
       case NodeKind::kBindTime:
         return StepKind::kBindTime;
@@ -140,6 +198,7 @@ class StepBuilder {
 
   static AllocKind OutputKind(StepKind kind) {
     if (kind == StepKind::kBindTime) return AllocKind::kBindTime;
+    if (kind == StepKind::kShapes) return AllocKind::kShape;
     return kind == StepKind::kDynamic ? AllocKind::kOwned : AllocKind::kArena;
   }
 

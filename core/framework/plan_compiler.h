@@ -18,6 +18,8 @@ struct Signature {
 
   std::vector<Memory> feeds;  // One for each input of the graph.
   std::vector<Fetch> fetches;
+  Variant variant;          // The graph must have it.
+  std::vector<int> cached;  // Carried inputs that are views of a cache.
 
   auto operator<=>(const Signature&) const = default;
 };

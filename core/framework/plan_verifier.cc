@@ -138,6 +138,7 @@ std::string_view FaultOfRead(const SequentialExecutionPlan& plan, const Replay& 
                ? ""
                : "but nothing makes it";
   }
+  if (plan.steps[writer].kind == StepKind::kShapes) return "but only its shape is made";
   if (!replay.runs(writer)) return writer < index ? "" : "before it is evaluated";
   const bool same_segment = plan.steps[writer].segment == step.segment;
   if (use == Use::kValue && same_segment) return "while binding, before it is computed";
@@ -154,7 +155,7 @@ absl::Status VerifyStep(const SequentialExecutionPlan& plan, const Replay& repla
     status.Update(
         Unsound(plan.Describe(step), " ", verb, " \"", plan.names.name(value), "\" ", fault));
   };
-  if (replay.runs(index) == (step.kind == StepKind::kBindTime)) {
+  if (replay.runs(index) == (step.kind == StepKind::kBindTime || step.kind == StepKind::kShapes)) {
     return Unsound(plan.Describe(step), " must be either evaluated or run");
   }
   plan.ForEachRead(step, [&](int i, ValueIndex value) {

@@ -12,7 +12,7 @@ void FormRegions(SequentialExecutionPlan& plan, Segment& segment) {
   std::vector<size_t> turns(segment.end - segment.begin);
   for (StepIndex index = segment.begin; index < segment.end; ++index) {
     const Step& step = plan.steps[index];
-    if (step.kind == StepKind::kBindTime) continue;
+    if (!step.in_a_region()) continue;
     size_t& turn = turns[index - segment.begin];
     plan.ForEachRead(step, [&](int, ValueIndex value) {
       const StepIndex producer = plan.values[value].producer;

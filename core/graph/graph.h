@@ -1,6 +1,7 @@
 // A model in memory, free of protobuf.
 #pragma once
 
+#include <compare>
 #include <cstdint>
 #include <map>
 #include <string>
@@ -49,11 +50,29 @@ struct Graph {
   std::vector<Node> nodes;  // Each after those that make what it reads or captures.
 };
 
+// Another way to compute a model's outputs. Its nodes stand in the same graph, after the usual
+// ones.
+struct Variant {
+  bool unguarded = false;      // Without the fusions that hold only for some shapes.
+  bool last_position = false;  // The output "logits" has only the last position of each sequence.
+
+  auto operator<=>(const Variant&) const = default;
+};
+
+// A fusion that was made or, if there is a refusal, one that nearly was.
+struct FusionNote {
+  std::string fusion;
+  std::string node;
+  std::string refusal;
+};
+
 struct Model {
   Graph graph;
   std::vector<Value> values;
-  std::vector<ValueInfo> inputs;   // One for each of graph.inputs.
-  std::vector<ValueInfo> outputs;  // One for each of graph.outputs.
+  std::vector<ValueInfo> inputs;    // One for each of graph.inputs.
+  std::vector<ValueInfo> outputs;   // One for each of graph.outputs, but for those of variants.
+  std::map<Variant, int> variants;  // Where the outputs of each begin among graph.outputs.
+  std::vector<FusionNote> fusions;
   // The initializers of those inputs that have one. A feed may override it, so it is no constant.
   std::map<ValueId, ConstantPtr> defaults;
   ModelMetadata metadata;

@@ -1,6 +1,7 @@
 // What an operator means, for every device: its attributes, its type rule and its shape rule.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -40,6 +41,21 @@ enum class Aliasing {
   kView,     // It is the same bytes under other strides, which Op::View gives.
 };
 
+// An output that is an input with more written into it, as a present is its past.
+//
+// The two may come with one address. The kernel then writes only what is new, and leaves the rest.
+// If there is a length axis, they may also be views of a cache: with the same strides, which need
+// not be dense but in the last axis, and as float16 where the node's type is float.
+struct Carry {
+  int input = -1;
+  int output = -1;
+  int batch_axis = 0;
+  int length_axis = -1;  // The one that grows; none if the shape stays.
+  // Indices that first gather the past along the batch axis. With one address, ComputeContext's
+  // `origins` say where each position lies instead.
+  int beam_input = -1;
+};
+
 // What the planner may assume of an operator, and so what each of its kernels must allow.
 struct OpTraits {
   // Inputs whose elements the shape rule reads. They are dense and on the host when it runs and
@@ -52,6 +68,7 @@ struct OpTraits {
   Aliasing aliasing = Aliasing::kNone;
   // Small inputs can ask for a huge output, as with Range. It is then no shape arithmetic.
   bool grows = false;
+  std::array<Carry, 2> carries;
 };
 
 // Where an output lies within input 0, in elements.

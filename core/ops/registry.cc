@@ -9,8 +9,9 @@ const OpRow* FindRow(std::string_view op_type) {
   static const auto* const rows = [] {
     auto* index = new std::unordered_map<std::string_view, const OpRow*>;
     for (const auto family :
-         {ActivationOps, ArithmeticOps, CastOps, ConvOps, GenerateOps, IndexingOps, LayoutOps,
-          MatmulOps, NormalizationOps, PoolOps, ReduceOps, ReshapeOps, SequenceOps}) {
+         {ActivationOps, ArithmeticOps, AttentionOps, CastOps, ConvOps, GenerateOps, GuardOps,
+          IndexingOps, LayoutOps, MatmulOps, NormalizationOps, PoolOps, QuantizedOps, ReduceOps,
+          ReshapeOps, RotaryOps, SequenceOps}) {
       for (const OpRow& row : family()) index->emplace(row.op_type, &row);
     }
     return index;

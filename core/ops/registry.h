@@ -41,16 +41,20 @@ absl::StatusOr<std::unique_ptr<Op>> MakeOp(const Node& node);
 // Each family's table, defined in the file of that name.
 std::span<const OpRow> ActivationOps();
 std::span<const OpRow> ArithmeticOps();
+std::span<const OpRow> AttentionOps();
 std::span<const OpRow> CastOps();
 std::span<const OpRow> ConvOps();
 std::span<const OpRow> GenerateOps();
+std::span<const OpRow> GuardOps();
 std::span<const OpRow> IndexingOps();
 std::span<const OpRow> LayoutOps();
 std::span<const OpRow> MatmulOps();
 std::span<const OpRow> NormalizationOps();
 std::span<const OpRow> PoolOps();
+std::span<const OpRow> QuantizedOps();
 std::span<const OpRow> ReduceOps();
 std::span<const OpRow> ReshapeOps();
+std::span<const OpRow> RotaryOps();
 std::span<const OpRow> SequenceOps();
 
 }  // namespace tenon

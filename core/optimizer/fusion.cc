@@ -11,4 +11,6 @@ void Fuse(Model& model) {
   Rewriter::Apply(model, std::array{ExtendConv, ExtendLayerNorm, ExtendMatMul});
 }
 
+void FuseTransformers(Model& /*model*/) {}
+
 }  // namespace tenon

@@ -13,6 +13,10 @@ inline constexpr int kTenonOpset = 1;
 // The model must be typed. Dead code is removed as well.
 void Fuse(Model& model);
 
+// After Fuse. A fusion that holds only for some shapes reads its input through a tenon.Guard, whose
+// shape rule fails with FailedPrecondition for all others.
+void FuseTransformers(Model& model);
+
 // The rules, in the files fuse_FAMILY.cc. These two look back from the last node of a pattern.
 void RecognizeGelu(Rewriter& rewriter, Node& node);
 void RecognizeLayerNorm(Rewriter& rewriter, Node& node);

@@ -4,6 +4,7 @@
 #include "core/optimizer/fusion.h"
 #include "core/optimizer/liveness.h"
 #include "core/optimizer/type_inference.h"
+#include "core/optimizer/variants.h"
 
 namespace tenon {
 
@@ -16,6 +17,9 @@ absl::Status Optimize(Model& model, const OptimizerOptions& options) {
     RemoveDeadCode(model);
   }
   if (options.fuse) Fuse(model);
+  const Model unguarded = model;
+  if (options.fuse_transformers) FuseTransformers(model);
+  if (options.add_variants) AddVariants(model, unguarded);
   return absl::OkStatus();
 }
 

@@ -28,6 +28,9 @@ struct OptimizerOptions {
   // Also removes Identity, Dropout outside training, untaken branches and dead code.
   bool fold_constants = true;
   bool fuse = true;
+  // The fusions whose operators only the CPU has: attention, rotary and their kin.
+  bool fuse_transformers = false;
+  bool add_variants = false;
   ConstantEvaluator evaluate;  // Without one, only what needs no kernel is folded.
   OpSet ops;
 };

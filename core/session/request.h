@@ -27,6 +27,8 @@ class Request final : public FetchSink {
   const ModelInterface& interface() const { return interface_; }
   const Signature& signature() const { return signature_; }
 
+  void set_variant(const Variant& variant) { signature_.variant = variant; }
+
   // Both replace what the name had.
   absl::Status SetInput(std::string_view name, OrtValue value);
   absl::Status SetOutput(std::string_view name, Destination destination);

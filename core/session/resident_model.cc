@@ -11,6 +11,7 @@
 #include "core/framework/low_peak_order.h"
 #include "core/graph/writer.h"
 #include "core/optimizer/optimizer.h"
+#include "core/optimizer/variants.h"
 #include "core/providers/cpu/cpu_provider.h"
 #include "core/providers/cpu/custom.h"
 #include "core/session/load_provider.h"
@@ -20,10 +21,13 @@ namespace {
 
 constexpr std::string_view kLoading = "loading the model";
 
-absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options) {
+absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options,
+                     bool has_device) {
   const OptimizerOptions optimizer = {
       .fold_constants = options.optimization_level >= OptimizationLevel::kBasic,
       .fuse = options.optimization_level >= OptimizationLevel::kAll,
+      .fuse_transformers = options.optimization_level >= OptimizationLevel::kAll && !has_device,
+      .add_variants = true,
       .evaluate =
           [](const Model& owner, const Node& node, size_t max_bytes) {
             return EvaluateConstantNode(CpuProvider(), owner, node, max_bytes);
@@ -31,7 +35,7 @@ absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& optio
       .ops = ops};
   TENON_RETURN_IF_ERROR(Optimize(model, optimizer));
   if (options.optimized_model_filepath.empty()) return absl::OkStatus();
-  return WriteModel(model, options.optimized_model_filepath);
+  return WriteModel(WithoutVariants(model), options.optimized_model_filepath);
 }
 
 // All that decides what loading makes. Empty if that is not to be shared.
@@ -93,7 +97,7 @@ absl::Status ResidentModel::Read(Model& model, const SessionOptions& options,
     TENON_ASSIGN_OR_RETURN(device, LoadDeviceProvider(*settings.device));
   }
   TENON_ASSIGN_OR_RETURN(const OpSet ops, cpu::OpSetWith(options.custom_ops));
-  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
+  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options, device != nullptr));
 
   Claim claim(settings.budgets);
   TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get()));

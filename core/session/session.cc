@@ -6,10 +6,20 @@
 #include <vector>
 
 #include "core/common/error_status.h"
+#include "core/common/log.h"
 #include "core/common/processor.h"
 #include "core/session/admission.h"
 
 namespace tenon {
+namespace {
+
+const absl::Status& StatusIn(const absl::Status& status) { return status; }
+template <typename T>
+const absl::Status& StatusIn(const absl::StatusOr<T>& result) {
+  return result.status();
+}
+
+}  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const SessionOptions& options,
                                                          std::unique_ptr<DeviceProvider> device) {
@@ -41,7 +51,28 @@ Session::Session(const Settings& settings, ResidentModel model)
   }
 }
 
+template <typename Attempt>
+auto Session::WithFallback(Variant variant, Attempt attempt) const {
+  variant.unguarded = false;
+  auto result = attempt(variant);
+  variant.unguarded = true;
+  if (result.ok() || !absl::IsFailedPrecondition(StatusIn(result)) ||
+      !model_.loaded().graph.variants.contains(variant)) {
+    return result;
+  }
+  Log(Severity::kVerbose, "running without some fusions: ", StatusIn(result).message());
+  return attempt(variant);
+}
+
 absl::Status Session::Run(Request& request, const RunControl& control, std::span<std::byte> arena) {
+  return WithFallback(request.signature().variant, [&](const Variant& variant) {
+    request.set_variant(variant);
+    return RunVariant(request, control, arena);
+  });
+}
+
+absl::Status Session::RunVariant(Request& request, const RunControl& control,
+                                 std::span<std::byte> arena) {
   request.DropResults();
   if (settings_.plan_only) return InvalidArgument("a session made with plan_only cannot run");
   if (request.signature().fetches.empty()) return InvalidArgument("no output was asked for");
@@ -87,9 +118,13 @@ absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Reques
   return OverLimit(absl::StrCat(refusal.message(), "; ", way_out), *shortfall);
 }
 
-absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails& details) {
-  if (details.outputs.empty()) return frames_.PlanFor(UsualSignature(model_.loaded().graph));
+absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails& details,
+                                                               const Variant& variant) {
   Request request = NewRequest();
+  request.set_variant(variant);
+  for (size_t i = 0; details.outputs.empty() && i < interface().outputs().size(); ++i) {
+    TENON_RETURN_IF_ERROR(request.SetOutput(interface().outputs()[i].name, {}));
+  }
   for (const std::string& name : details.outputs)
     TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
   return frames_.PlanFor(request.signature());
@@ -97,14 +132,16 @@ absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails
 
 absl::StatusOr<Outlook> Session::Foresee(const NamedShapes& shapes, const PlanDetails& details,
                                          const std::optional<Resize>& resize) {
-  TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details));
-  TENON_ASSIGN_OR_RETURN(FeedOutline feeds, OutlineFeeds(interface(), *plan, shapes, details));
-  if (resize) {
-    const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
-    TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
-  }
-  TENON_ASSIGN_OR_RETURN(const auto forecast, Forecast::Make(*plan, runtime_, feeds));
-  return OutlookOf(*forecast, weights(), runtime_.device);
+  return WithFallback({}, [&](const Variant& variant) -> absl::StatusOr<Outlook> {
+    TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details, variant));
+    TENON_ASSIGN_OR_RETURN(FeedOutline feeds, OutlineFeeds(interface(), *plan, shapes, details));
+    if (resize) {
+      const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
+      TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
+    }
+    TENON_ASSIGN_OR_RETURN(const auto forecast, Forecast::Make(*plan, runtime_, feeds));
+    return OutlookOf(*forecast, weights(), runtime_.device);
+  });
 }
 
 absl::StatusOr<MemoryPlan> Session::Plan(const NamedShapes& shapes, const PlanDetails& details) {

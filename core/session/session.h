@@ -28,6 +28,7 @@ class Session {
       Model model, const SessionOptions& options, std::unique_ptr<DeviceProvider> device = nullptr);
 
   const ModelInterface& interface() const { return model_.interface(); }
+  const std::vector<FusionNote>& fusions() const { return model_.loaded().fusions; }
   const Runtime& runtime() const { return runtime_; }
 
   // Null without profiling. Both are set before the session is shared.
@@ -62,7 +63,12 @@ class Session {
   Session(const Settings& settings, ResidentModel model);
 
   const WeightStore& weights() const { return model_.loaded().weights; }
-  absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details);
+  // Calls `attempt` with the variant, and again without the guarded fusions if one declines.
+  template <typename Attempt>
+  auto WithFallback(Variant variant, Attempt attempt) const;
+  absl::Status RunVariant(Request& request, const RunControl& control, std::span<std::byte> arena);
+  absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details,
+                                                        const Variant& variant = {});
   absl::StatusOr<std::unique_ptr<Forecast>> ForecastAt(const SequentialExecutionPlan& plan,
                                                        const FeedOutline& feeds,
                                                        std::span<const FeedAxis> axes,

@@ -13,6 +13,8 @@ std::string_view NameOf(StepKind kind) {
       return "alias";
     case StepKind::kBindTime:
       return "bind";
+    case StepKind::kShapes:
+      return "shapes";
     case StepKind::kCopy:
       return "copy";
     case StepKind::kBranch:

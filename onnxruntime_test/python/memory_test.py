@@ -58,7 +58,7 @@ def test_a_feed_that_decides_a_shape_is_given_as_an_array():
 @pytest.mark.parametrize(
     ("inputs", "message"),
     [
-        ({"x": ["batch", 3]}, "each size in the shape of \"x\" must be a whole number"),
+        ({"x": ["batch", 3]}, 'each size in the shape of "x" must be a whole number'),
         ({"x": [-1, 3]}, "not -1"),
         ({"z": [1, 3]}, '"z"'),
         ({"z": np.zeros(1)}, '"z"'),

@@ -74,7 +74,9 @@ def test_largest(tenon, flags):
 
 
 def test_a_plan_that_is_incomplete_promises_no_fit(tenon, tmp_path):
-    (tmp_path / "m").write_bytes(graphs.model("g (float[9] x) => (int64[1,?] y) { y = NonZero(x) }"))
+    (tmp_path / "m").write_bytes(
+        graphs.model("g (float[9] x) => (int64[1,?] y) { y = NonZero(x) }")
+    )
     report = plan(tenon, "m", "--limit", "1MiB")
     assert (report["complete"], report["fits"], len(report["unplanned"])) == (False, None, 1)
     assert "Not planned" in tenon("plan", "m").stdout
@@ -98,7 +100,11 @@ def test_exports_a_problem_that_pack_solves(tenon, tmp_path):
     report = plan(tenon, "m", "--shape", "x=4x256", "--csv", "problem.csv", "--html", "page.html")
     with (tmp_path / "problem.csv").open() as file:
         rows = [tuple(row) for row in csv.reader(file)]
-    assert rows == [("id", "lower", "upper", "size"), ("a", "0", "4", "4096"), ("b", "1", "3", "4096")]
+    assert rows == [
+        ("id", "lower", "upper", "size"),
+        ("a", "0", "4", "4096"),
+        ("b", "1", "3", "4096"),
+    ]
     packed = json.loads(tenon("pack", "problem.csv", "--output", "out.csv", "--json").stdout)
     assert packed["arena_bytes"] == report["arena_bytes"]
     assert "float[4,256]" in (tmp_path / "page.html").read_text()

@@ -16,11 +16,12 @@ class Cpu final : public Provider {
   }
 
  private:
-  KernelTable kernels_ = {ActivationKernels(), ArithmeticKernels(), CastKernels(),
-                          ConvKernels(),       GenerateKernels(),   IndexingKernels(),
-                          LayoutKernels(),     MatmulKernels(),     NormalizationKernels(),
-                          PoolKernels(),       ReduceKernels(),     ReshapeKernels(),
-                          SequenceKernels()};
+  KernelTable kernels_ = {ActivationKernels(), ArithmeticKernels(),    AttentionKernels(),
+                          CastKernels(),       ConvKernels(),          GenerateKernels(),
+                          GuardKernels(),      IndexingKernels(),      LayoutKernels(),
+                          MatmulKernels(),     NormalizationKernels(), PoolKernels(),
+                          QuantizedKernels(),  ReduceKernels(),        ReshapeKernels(),
+                          RotaryKernels(),     SequenceKernels()};
 };
 
 }  // namespace

@@ -9,16 +9,20 @@ namespace tenon::cpu {
 
 std::span<const KernelRow> ActivationKernels();
 std::span<const KernelRow> ArithmeticKernels();
+std::span<const KernelRow> AttentionKernels();
 std::span<const KernelRow> CastKernels();
 std::span<const KernelRow> ConvKernels();
 std::span<const KernelRow> GenerateKernels();
+std::span<const KernelRow> GuardKernels();
 std::span<const KernelRow> IndexingKernels();
 std::span<const KernelRow> LayoutKernels();
 std::span<const KernelRow> MatmulKernels();
 std::span<const KernelRow> NormalizationKernels();
 std::span<const KernelRow> PoolKernels();
+std::span<const KernelRow> QuantizedKernels();
 std::span<const KernelRow> ReduceKernels();
 std::span<const KernelRow> ReshapeKernels();
+std::span<const KernelRow> RotaryKernels();
 std::span<const KernelRow> SequenceKernels();
 
 }  // namespace tenon::cpu
