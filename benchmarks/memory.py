@@ -12,8 +12,8 @@ from typing import Any, TypeVar
 
 import numpy as np
 import onnx
-import tenon
 
+import tenon
 from benchmarks import results
 from benchmarks.compare import format_row, output_of
 from benchmarks.run_peer import status_bytes

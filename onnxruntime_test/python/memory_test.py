@@ -6,8 +6,8 @@ import threading
 import numpy as np
 import onnx
 import pytest
-import tenon
 
+import tenon
 from onnxruntime_test.python import graphs
 from onnxruntime_test.stress import cases
 

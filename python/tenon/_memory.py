@@ -27,7 +27,7 @@ def to_bytes(name: str, size: Any) -> int:
 
 
 def to_duration(name: str, seconds: Any) -> timedelta:
-    if not isinstance(seconds, numbers.Real) or not 0 <= float(seconds):
+    if not isinstance(seconds, numbers.Real) or not float(seconds) >= 0:
         raise InvalidArgument(f"{name} must be a number of seconds from 0 up, not {seconds!r}")
     return timedelta(seconds=min(float(seconds), _MOST_SECONDS))
 
