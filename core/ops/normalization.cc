@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include "core/ops/misfit.h"
 #include "core/ops/registry.h"
+#include "core/ops/sum_normalization.h"
 #include "core/ops/type_class.h"
 
 namespace tenon {
@@ -22,6 +24,27 @@ absl::Status ExpectParameters(Args inputs, const Dims& shape) {
   }
   return absl::OkStatus();
 }
+
+// RMSNormalization and SimplifiedLayerNormalization, which subtract no mean and add no bias. The
+// result has the scale's type. The latter's output 1 is each row's inverse root mean square.
+class RmsNormalizationOp : public LayerNormalizationOp {
+ public:
+  using LayerNormalizationOp::LayerNormalizationOp;
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override {
+    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 1, TypeClass::kFloat));
+    TENON_RETURN_IF_ERROR(LayerNormalizationOp::InferTypes(inputs.first(1), outputs));
+    outputs[0] = inputs[1];
+    return absl::OkStatus();
+  }
+
+  // The Mul that a fusion took the scale from would also have broadcast the other way.
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
+    const absl::Status status = LayerNormalizationOp::InferShapes(inputs, outputs);
+    return status.ok() ? status : Misfit(status.message());
+  }
+};
 
 }  // namespace
 
@@ -154,7 +177,15 @@ std::span<const OpRow> NormalizationOps() {
       {"LRN", {1, 1}, {1, 1}, New<LrnOp>},
       {"LayerNormalization", {2, 3}, {1, 3}, New<LayerNormalizationOp>},
       {"LogSoftmax", {1, 1}, {1, 1}, New<SoftmaxOp, true>},
+      {"RMSNormalization", {2, 2}, {1, 1}, New<RmsNormalizationOp>},
+      {"SimplifiedLayerNormalization", {2, 2}, {1, 2}, New<RmsNormalizationOp>},
       {"Softmax", {1, 1}, {1, 1}, New<SoftmaxOp, false>},
+      {"com.microsoft.EmbedLayerNormalization", {1, 9}, {1, 3}, New<EmbedNormalizationOp>},
+      {"com.microsoft.SkipLayerNormalization", {3, 5}, {1, 4}, New<SkipNormalizationOp, true>},
+      {"com.microsoft.SkipSimplifiedLayerNormalization",
+       {3, 4},
+       {1, 4},
+       New<SkipNormalizationOp, false>},
   };
   return kRows;
 }

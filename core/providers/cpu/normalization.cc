@@ -7,6 +7,7 @@
 #include "core/providers/cpu/elementwise.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/normalization_loops.h"
+#include "core/providers/cpu/sum_normalization.h"
 
 namespace tenon::cpu {
 namespace {
@@ -15,13 +16,13 @@ constexpr int64_t kGrain = 16384;  // Elements in one task.
 
 // What a kernel needs to run the loops on a tensor of any float type.
 struct Precision {
-  explicit Precision(DataType stored)
-      : computed(ComputedType(stored)),
+  Precision(DataType input, DataType output)
+      : computed(output == DataType::kFloat64 ? output : ComputedType(input)),
         loops(NormalizationLoopsFor(computed)),
-        reader(stored, computed),
-        writer(computed, stored) {}
+        reader(input, computed),
+        writer(computed, output) {}
 
-  bool narrow() const { return reader.changes_type(); }
+  bool narrow() const { return reader.changes_type() || writer.changes_type(); }
   // The bytes of a buffer for computed elements, such that no two buffers share a cache line.
   int64_t BufferBytes(int64_t count) const {
     return RoundUp(count * (BitsPerElement(computed) / 8), 64);
@@ -66,7 +67,7 @@ class PanelKernel : public Kernel {
 
  protected:
   PanelKernel(DataType type, bool loop_runs_in_place)
-      : precision_(type), copies_input_(precision_.narrow() || !loop_runs_in_place) {}
+      : precision_(type, type), copies_input_(precision_.narrow() || !loop_runs_in_place) {}
 
   const NormalizationLoops& loops() const { return precision_.loops; }
 
@@ -138,12 +139,14 @@ class LrnKernel : public PanelKernel {
   const LrnOp& op_;
 };
 
-// LayerNormalization and InstanceNormalization.
+// LayerNormalization and InstanceNormalization or, unless it `centres`, the RMS normalizations.
 class RowKernel : public Kernel {
  public:
-  explicit RowKernel(const KernelInfo& info)
+  RowKernel(const KernelInfo& info, bool centres)
       : op_(info.op_as<RowNormalizationOp>()),
-        precision_(info.input_type(0)),
+        centres_(centres),
+        precision_(info.input_type(0), info.output_type(0)),
+        parameter_reader_(info.input_type(1), precision_.computed),
         statistics_writers_{StatisticWriter(info, 1), StatisticWriter(info, 2)} {}
 
   absl::Status Prepare(PrepareContext& context) const override {
@@ -156,7 +159,7 @@ class RowKernel : public Kernel {
       LoopNest<1>& nest = params.parameters[k - 1];
       nest = {shape, {op_.ParameterStrides(context.inputs[k].shape, shape.size())}};
       buffered |= nest.shape().back() < params.split.length ||
-                  !precision_.reader.ReadsInPlace(nest.strides(0).back());
+                  !parameter_reader_.ReadsInPlace(nest.strides(0).back());
     }
     params.row_bytes = buffered ? precision_.BufferBytes(params.split.length) : 0;
     context.scratch_bytes = context.threads * kMaxOperands * params.row_bytes;
@@ -173,8 +176,8 @@ class RowKernel : public Kernel {
                                              : ComputeRow(context, params, row, scratch);
         for (const int k : {1, 2}) {
           if (!context.outputs.has(k)) continue;
-          statistics_writers_[k - 1].Copy(k == 1 ? &statistics.mean : &statistics.inverse_deviation,
-                                          0, 1, context.outputs[k].data, row, 1);
+          const double value = k == 1 && centres_ ? statistics.mean : statistics.inverse_deviation;
+          statistics_writers_[k - 1].Copy(&value, 0, 1, context.outputs[k].data, row, 1);
         }
       }
     };
@@ -208,7 +211,7 @@ class RowKernel : public Kernel {
                                             count, scratch + k * params.row_bytes)
                             : Operand{kZero, 0};
     }
-    const RowStatistics statistics = precision_.loops.standardize(run, op_.epsilon());
+    const RowStatistics statistics = precision_.loops.ForRows(centres_)(run, op_.epsilon());
     precision_.writer.Flush(scratch, y, start, count);
     return statistics;
   }
@@ -217,18 +220,23 @@ class RowKernel : public Kernel {
                         std::byte* buffer) const {
     const int64_t stride = nest.strides(0).back();
     if (nest.shape().back() >= count) {
-      return precision_.reader.Read(data, nest.OffsetsAt(start)[0], stride, count, buffer);
+      return parameter_reader_.Read(data, nest.OffsetsAt(start)[0], stride, count, buffer);
     }
     nest.ForEachRun(start, start + count, [&](int64_t at, const auto& offsets, int64_t length) {
-      precision_.reader.Copy(data, offsets[0], stride, buffer, at - start, length);
+      parameter_reader_.Copy(data, offsets[0], stride, buffer, at - start, length);
     });
     return {buffer};
   }
 
   const RowNormalizationOp& op_;
+  bool centres_;
   Precision precision_;
+  Converter parameter_reader_;
   std::array<Converter, 2> statistics_writers_;
 };
+
+KernelOr MakeStandardizing(const KernelInfo& info) { return NewKernel<RowKernel>(info, true); }
+KernelOr MakeRms(const KernelInfo& info) { return NewKernel<RowKernel>(info, false); }
 
 // Folds the four parameters into a scale and a shift, in scratch, and broadcasts those.
 template <typename T>
@@ -291,11 +299,16 @@ KernelOr MakeBatch(const KernelInfo& info) {
 std::span<const KernelRow> NormalizationKernels() {
   static constexpr KernelRow kRows[] = {
       {"BatchNormalization", MakeBatch},
-      {"InstanceNormalization", NewKernel<RowKernel, const KernelInfo&>},
+      {"InstanceNormalization", MakeStandardizing},
       {"LRN", NewKernel<LrnKernel, const KernelInfo&>},
-      {"LayerNormalization", NewKernel<RowKernel, const KernelInfo&>},
+      {"LayerNormalization", MakeStandardizing},
       {"LogSoftmax", NewKernel<SoftmaxKernel, const KernelInfo&>},
+      {"RMSNormalization", MakeRms},
+      {"SimplifiedLayerNormalization", MakeRms},
       {"Softmax", NewKernel<SoftmaxKernel, const KernelInfo&>},
+      {"com.microsoft.EmbedLayerNormalization", MakeEmbedNormalization},
+      {"com.microsoft.SkipLayerNormalization", MakeSkipNormalization},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", MakeSkipNormalization},
   };
   return kRows;
 }

@@ -119,14 +119,14 @@ HWY_FLATTEN void Lrn(const Panel& panel, const LrnWindow& window) {
 }
 
 // The variance takes a pass of its own, since E[x^2] - E[x]^2 cancels when the mean is large.
-template <typename T>
+template <typename T, bool kCentres>
 HWY_FLATTEN RowStatistics Standardize(const Run& run, float epsilon) {
   const hn::ScalableTag<T> d;
   const auto* x = static_cast<const T*>(run.operands[0].data);
   auto* y = static_cast<T*>(run.results);
   const int64_t count = run.count;
   const auto load = [=](int64_t i, auto part) HWY_ATTR { return part.Load(d, x + i); };
-  const T mean = SumVectors(d, count, load) / static_cast<T>(count);
+  const T mean = kCentres ? SumVectors(d, count, load) / static_cast<T>(count) : 0;
   const auto centred = [=](int64_t i, auto part)
                            HWY_ATTR { return hn::Sub(load(i, part), hn::Set(d, mean)); };
   const T squares = SumVectors(d, count, [=](int64_t i, auto part) HWY_ATTR {
@@ -149,9 +149,13 @@ HWY_FLATTEN RowStatistics Standardize(const Run& run, float epsilon) {
   return {mean, inverse_deviation};
 }
 
+template <typename T>
+NormalizationLoops LoopsOf() {
+  return {Softmax<T>, Lrn<T>, Standardize<T, true>, Standardize<T, false>};
+}
+
 NormalizationLoops LoopsFor(DataType type) {
-  if (type == DataType::kFloat32) return {Softmax<float>, Lrn<float>, Standardize<float>};
-  return {Softmax<double>, Lrn<double>, Standardize<double>};
+  return type == DataType::kFloat32 ? LoopsOf<float>() : LoopsOf<double>();
 }
 
 }  // namespace

@@ -24,13 +24,18 @@ struct RowStatistics {
   double inverse_deviation;
 };
 
+// The operands are a dense row, its scale and its bias. May run in place.
+using RowLoop = RowStatistics (*)(const Run& run, float epsilon);
+
 struct NormalizationLoops {
+  RowLoop ForRows(bool centres) const { return centres ? standardize : divide_by_rms; }
+
   // May run in place.
   void (*softmax)(const Panel& panel, bool log);
   // Rows are channels. May not run in place.
   void (*lrn)(const Panel& panel, const LrnWindow& window);
-  // The operands are a dense row, its scale and its bias.
-  RowStatistics (*standardize)(const Run& run, float epsilon);
+  RowLoop standardize;
+  RowLoop divide_by_rms;  // As though the mean were zero.
 };
 
 NormalizationLoops NormalizationLoopsFor(DataType type);

@@ -3,7 +3,7 @@
 #include <functional>
 
 #include "core/ops/axis_split.h"
-#include "onnxruntime_test/providers/cpu/reference_math.h"
+#include "onnxruntime_test/providers/cpu/plain_norm.h"
 
 namespace tenon::test {
 namespace {
@@ -151,6 +151,35 @@ TEST(LayerNormalizationTest, EmptyRowsHaveNoMean) {
                             {},
                             2}));
   EXPECT_TRUE(Near(outputs[1], MakeTensor(kFloat32, {2, 1}, {kNaN, kNaN})));
+}
+
+TEST(RmsNormalizationTest, MatchesPlainLoopAndGivesTheTypeOfTheScale) {
+  const Dims shape = {70, 3, 91};
+  ForEachTargetAndType([&](DataType type) {
+    const OrtValue x = RandomTensor(type, shape, 1);
+    for (const DataType scale_type : {type, type == kFloat32 ? kFloat16 : kFloat32}) {
+      for (const int axis : {1, 2}) {
+        const OrtValue scale = RandomTensor(scale_type, shape.Slice(axis, 3), 2);
+        const OrtValue y = Evaluate({"RMSNormalization", {x, scale}, {{"axis", int64_t{axis}}}});
+        EXPECT_TRUE(Matches(y, scale_type, shape, PlainNorm(Doubles(x), false, 1e-5F, scale)));
+      }
+    }
+  });
+}
+
+TEST(RmsNormalizationTest, SimplifiedFormGivesTheInverseRoot) {
+  const std::vector<OrtValue> outputs =
+      ValueOrThrow(RunNode({"SimplifiedLayerNormalization",
+                            {MakeTensor(kFloat16, {2, 2}, {2, -2, 4, 4}), List(kFloat16, {1, 3})},
+                            {{"epsilon", 0.0F}},
+                            2}));
+  EXPECT_TRUE(Near(outputs[0], MakeTensor(kFloat16, {2, 2}, {1, -3, 1, 3})));
+  EXPECT_TRUE(Near(outputs[1], MakeTensor(kFloat32, {2, 1}, {0.5, 0.25})));
+}
+
+TEST(RmsNormalizationTest, ALargerScaleIsAFailedPrecondition) {
+  EXPECT_TRUE(absl::IsFailedPrecondition(
+      RunNode({"RMSNormalization", {List(kFloat32, {1}), List(kFloat32, {1, 2})}}).status()));
 }
 
 TEST(InstanceNormalizationTest, MatchesPlainLoop) {
