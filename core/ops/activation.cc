@@ -3,6 +3,7 @@
 #include <limits>
 #include <string>
 
+#include "core/ops/gate.h"
 #include "core/ops/registry.h"
 
 namespace tenon {
@@ -101,6 +102,11 @@ std::span<const OpRow> ActivationOps() {
       {"Softplus", {1, 1}, {1, 1}, New<UnaryOp, kSoftplus>},
       {"Sqrt", {1, 1}, {1, 1}, New<UnaryOp, kSqrt>},
       {"Tanh", {1, 1}, {1, 1}, New<UnaryOp, kTanh>},
+      {"com.microsoft.BiasGelu", {2, 2}, {1, 1}, New<GateOp, GateFunction::kBiasGelu>},
+      {"com.microsoft.FastGelu", {1, 2}, {1, 1}, New<GateOp, GateFunction::kBiasGeluTanh>},
+      {"com.microsoft.Gelu", {1, 1}, {1, 1}, New<UnaryOp, kGelu>},
+      {"com.microsoft.QuickGelu", {1, 1}, {1, 1}, New<GateOp, GateFunction::kQuickGelu>},
+      {"tenon.GatedSilu", {2, 2}, {1, 1}, New<GateOp, GateFunction::kGatedSilu>},
   };
   return kRows;
 }

@@ -4,6 +4,7 @@
 #include <numbers>
 
 #include "core/providers/cpu/elementwise.h"
+#include "core/providers/cpu/gate_loops.h"
 #include "core/providers/cpu/kernels.h"
 
 namespace tenon::cpu {
@@ -116,19 +117,47 @@ KernelOr MakeClip(const KernelInfo& info) {
   return NewElementwiseKernel(info, formula, {0, op.low(), op.high()});
 }
 
+KernelOr MakeGate(const KernelInfo& info) {
+  const auto& op = info.op_as<GateOp>();
+  return NewElementwiseKernel(info, VectorFormula(op.function()), {0, op.constant()});
+}
+
 }  // namespace
 
 std::span<const KernelRow> ActivationKernels() {
   static constexpr KernelRow kRows[] = {
-      {"Abs", MakeUnary},         {"Ceil", MakeUnary},      {"Clip", MakeClip},
-      {"Cos", MakeUnary},         {"Elu", MakeUnary},       {"Erf", MakeUnary},
-      {"Exp", MakeUnary},         {"Floor", MakeUnary},     {"Gelu", MakeUnary},
-      {"HardSigmoid", MakeUnary}, {"HardSwish", MakeUnary}, {"IsInf", MakeUnary},
-      {"IsNaN", MakeUnary},       {"LeakyRelu", MakeUnary}, {"Log", MakeUnary},
-      {"Neg", MakeUnary},         {"Not", MakeUnary},       {"Reciprocal", MakeUnary},
-      {"Relu", MakeUnary},        {"Round", MakeUnary},     {"Selu", MakeUnary},
-      {"Sigmoid", MakeUnary},     {"Sign", MakeUnary},      {"Sin", MakeUnary},
-      {"Softplus", MakeUnary},    {"Sqrt", MakeUnary},      {"Tanh", MakeUnary},
+      {"Abs", MakeUnary},
+      {"Ceil", MakeUnary},
+      {"Clip", MakeClip},
+      {"Cos", MakeUnary},
+      {"Elu", MakeUnary},
+      {"Erf", MakeUnary},
+      {"Exp", MakeUnary},
+      {"Floor", MakeUnary},
+      {"Gelu", MakeUnary},
+      {"HardSigmoid", MakeUnary},
+      {"HardSwish", MakeUnary},
+      {"IsInf", MakeUnary},
+      {"IsNaN", MakeUnary},
+      {"LeakyRelu", MakeUnary},
+      {"Log", MakeUnary},
+      {"Neg", MakeUnary},
+      {"Not", MakeUnary},
+      {"Reciprocal", MakeUnary},
+      {"Relu", MakeUnary},
+      {"Round", MakeUnary},
+      {"Selu", MakeUnary},
+      {"Sigmoid", MakeUnary},
+      {"Sign", MakeUnary},
+      {"Sin", MakeUnary},
+      {"Softplus", MakeUnary},
+      {"Sqrt", MakeUnary},
+      {"Tanh", MakeUnary},
+      {"com.microsoft.BiasGelu", MakeGate},
+      {"com.microsoft.FastGelu", MakeGate},
+      {"com.microsoft.Gelu", MakeUnary},
+      {"com.microsoft.QuickGelu", MakeGate},
+      {"tenon.GatedSilu", MakeGate},
   };
   return kRows;
 }

@@ -1,0 +1,34 @@
+// Activations of two operands that multiply x by a gate between 0 and 1. Their rows are in
+// activation.cc.
+#pragma once
+
+#include "core/ops/node_reader.h"
+#include "core/ops/op.h"
+
+namespace tenon {
+
+enum class GateFunction {
+  kBiasGelu,      // Gelu(x + bias). The bias is a vector along the last axis.
+  kBiasGeluTanh,  // The same with Gelu's tanh form.
+  kQuickGelu,     // x Sigmoid(alpha x)
+  kGatedSilu,     // x Sigmoid(x) up. The two have one shape.
+};
+
+class GateOp : public Op {
+ public:
+  GateOp(NodeReader& node, GateFunction function);
+
+  GateFunction function() const { return function_; }
+  // The second operand where the node has no input 1: alpha, or a bias of zero.
+  float constant() const { return constant_; }
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override;
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+
+ private:
+  GateFunction function_;
+  float constant_;
+};
+
+}  // namespace tenon
