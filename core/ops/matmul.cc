@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "core/ops/misfit.h"
 #include "core/ops/registry.h"
 
 namespace tenon {
@@ -35,7 +36,7 @@ struct MatrixStack {
 
 }  // namespace
 
-MatMulOp::MatMulOp(NodeReader& node, Kind kind) : kind_(kind) {
+MatMulOp::MatMulOp(NodeReader& node, Kind kind) : Op({.in_place_inputs = {3}}), kind_(kind) {
   if (kind == Kind::kGemm) {
     alpha_ = node.Float("alpha", 1);
     beta_ = node.Float("beta", 1);
@@ -49,7 +50,10 @@ MatMulOp::MatMulOp(NodeReader& node, Kind kind) : kind_(kind) {
 
 absl::Status MatMulOp::InferTypes(std::span<const ValueType> inputs,
                                   std::span<ValueType> outputs) const {
-  if (kind_ == Kind::kFused) TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {DataType::kFloat32}));
+  using enum DataType;
+  if (kind_ == Kind::kFused) {
+    TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {kFloat32, kFloat16, kBFloat16}));
+  }
   return Op::InferTypes(inputs, outputs);
 }
 
@@ -58,6 +62,9 @@ absl::Status MatMulOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
   outputs[0] = geometry.batch;
   if (inputs[0].rank() > 1) outputs[0].push_back(geometry.m);
   if (inputs[1].rank() > 1) outputs[0].push_back(geometry.n);
+  if (inputs.has(3) && inputs[3].shape != outputs[0]) {
+    return Misfit("the residual is ", inputs[3].shape, " but the product is ", outputs[0]);
+  }
   return absl::OkStatus();
 }
 
@@ -102,7 +109,7 @@ std::span<const OpRow> MatmulOps() {
   static constexpr OpRow kRows[] = {
       {"Gemm", {2, 3}, {1, 1}, New<MatMulOp, kGemm>},
       {"MatMul", {2, 2}, {1, 1}, New<MatMulOp, kMatMul>},
-      {"tenon.FusedMatMul", {2, 3}, {1, 1}, New<MatMulOp, kFused>},
+      {"tenon.FusedMatMul", {2, 4}, {1, 1}, New<MatMulOp, kFused>},
   };
   return kRows;
 }

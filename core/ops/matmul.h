@@ -26,7 +26,9 @@ struct MatMulGeometry {
   MatrixStrides c;  // The same [m,n] matrix serves the whole batch.
 };
 
-// MatMul, Gemm and tenon.FusedMatMul, all as activation(alpha * A * B + beta * C).
+// MatMul, Gemm and tenon.FusedMatMul, all as activation(alpha * A * B + beta * C) + residual.
+//
+// Only the last has a residual: input 3, of the result's shape, which the result may overwrite.
 class MatMulOp : public Op {
  public:
   enum class Kind { kMatMul, kGemm, kFused };

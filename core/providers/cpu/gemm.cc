@@ -23,40 +23,67 @@ constexpr int64_t kMaxBlockDepth = 256;
 }  // namespace
 
 Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-           FusedActivation activation, int threads)
+           FusedActivation activation, int threads, bool with_residual)
     : routines_(&routines), shape_(shape), weights_(weights), activation_(activation) {
-  const BlockLimits& limits = weights == Weights::kB ? kLimitsForSweptA : kLimitsForSweptB;
+  const bool sums_apart = with_residual && activation != FusedActivation::kNone;
+  const BlockLimits& limits =
+      weights == Weights::kB || sums_apart ? kLimitsForSweptA : kLimitsForSweptB;
   grid_ = BlockGrid(shape, routines.panel_width, limits.rows, limits.columns, threads);
   if (shape.k > 0) {
     depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, kMaxBlockDepth));
   }
   if (weights != Weights::kB) packed_block_size_ = grid_.block_columns() * depth_block_size_;
+  if (sums_apart) sums_size_ = grid_.block_rows() * grid_.block_columns();
 }
 
 void Gemm::Run(ThreadPool& threads, std::byte* scratch, Products products,
                const Packer* packer) const {
   grid_.ForEach(threads, [&](const BlockGrid::Block& block, int worker) {
-    MultiplyBlock(block, products(block.product), packer,
-                  reinterpret_cast<float*>(scratch) + worker * packed_block_size_);
+    ComputeBlock(block, products(block.product), packer,
+                 reinterpret_cast<float*>(scratch) + worker * worker_size());
   });
 }
 
-void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
-                         float* packed) const {
+void Gemm::ComputeBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
+                        float* scratch) const {
   const auto& [index, rows, columns] = part;
   const int64_t n = shape_.n;
-  const int64_t k = shape_.k;
-  const int64_t width = routines_->panel_width;
-
+  const int64_t corner = rows.begin * n + columns.begin;
+  float* const c = product.c + corner;
   GemmBlock block = {
       .rows = rows.size(),
       .columns = columns.size(),
       .initial = product.bias.data ? product.bias.From(rows.begin, columns.begin) : MatrixView(),
-      .c = product.c + rows.begin * n + columns.begin,
+      .c = c,
       .c_row_stride = n,
       .activation = activation_,
       .weights = weights_,
   };
+  if (product.residual == nullptr) return MultiplyBlock(block, part, product, packer, scratch);
+
+  const MatrixView residual = {product.residual + corner, n, 1};
+  if (sums_size_ > 0) {
+    block.c = scratch + packed_block_size_;
+    block.c_row_stride = grid_.block_columns();
+    MultiplyBlock(block, part, product, packer, scratch);
+    routines_->add(residual, {block.c, block.c_row_stride, 1}, block.rows, block.columns, c, n);
+    return;
+  }
+  if (block.initial.data != nullptr) {
+    routines_->add(residual, block.initial, block.rows, block.columns, c, n);
+    block.initial = {c, n, 1};
+  } else {
+    block.initial = residual;
+  }
+  MultiplyBlock(block, part, product, packer, scratch);
+}
+
+void Gemm::MultiplyBlock(GemmBlock block, const BlockGrid::Block& part, const Product& product,
+                         const Packer* packer, float* packed) const {
+  const auto& [index, rows, columns] = part;
+  const int64_t n = shape_.n;
+  const int64_t k = shape_.k;
+  const int64_t width = routines_->panel_width;
   if (k == 0) routines_->multiply(block);
 
   for (int64_t begin = 0; begin < k; begin += depth_block_size_) {
@@ -92,7 +119,7 @@ void Gemm::MultiplyBlock(const BlockGrid::Block& part, const Product& product, c
     }
 
     routines_->multiply(block);
-    block.initial = {block.c, n, 1};
+    block.initial = {block.c, block.c_row_stride, 1};
   }
 }
 

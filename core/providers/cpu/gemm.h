@@ -12,12 +12,13 @@
 
 namespace tenon::cpu {
 
-// C = activation(bias + A * B). Of a factor that is a weight, only `data` counts.
+// C = activation(bias + A * B) + residual. Of a factor that is a weight, only `data` counts.
 struct Product {
   MatrixView a;
   MatrixView b;
-  MatrixView bias;  // Optional. Its column stride is 0 or 1.
-  float* c;         // Dense.
+  MatrixView bias;                  // Optional. Its column stride is 0 or 1.
+  float* c;                         // Dense.
+  const float* residual = nullptr;  // Dense; given if the Gemm is for one. May be C itself.
 };
 
 // The schedule for one shape. Results are the same to the bit under every schedule.
@@ -31,18 +32,23 @@ class Gemm {
 
   Gemm() = default;
   Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-       FusedActivation activation, int threads);
+       FusedActivation activation, int threads, bool with_residual = false);
 
-  // Room for each thread to pack one block of B.
-  size_t scratch_bytes() const { return grid_.workers() * packed_block_size_ * sizeof(float); }
+  size_t scratch_bytes() const { return grid_.workers() * worker_size() * sizeof(float); }
 
   // With a `packer`, B need not exist as a matrix, and Product::b is ignored.
   void Run(ThreadPool& threads, std::byte* scratch, Products products,
            const Packer* packer = nullptr) const;
 
  private:
-  void MultiplyBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
-                     float* packed) const;
+  // Floats of scratch for each thread: one packed block of B, then one block of sums.
+  int64_t worker_size() const { return packed_block_size_ + sums_size_; }
+
+  void ComputeBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
+                    float* scratch) const;
+  // Fills in the factors of `block`, and multiplies them a few hundred steps of depth at a time.
+  void MultiplyBlock(GemmBlock block, const BlockGrid::Block& part, const Product& product,
+                     const Packer* packer, float* packed) const;
 
   const GemmRoutines* routines_ = nullptr;
   GemmShape shape_;
@@ -51,6 +57,8 @@ class Gemm {
   BlockGrid grid_;
   int64_t depth_block_size_ = 0;
   int64_t packed_block_size_ = 0;
+  // Sums run on top of a residual, unless an activation must see them without it.
+  int64_t sums_size_ = 0;
 };
 
 // `count` matrices [rows, columns], packed in panels of `width`.

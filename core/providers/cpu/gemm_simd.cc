@@ -10,6 +10,7 @@
 #define HWY_TARGET_INCLUDE "core/providers/cpu/gemm_simd.cc"
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 //
+#include "core/providers/cpu/vector_loop-inl.h"
 #include "core/providers/cpu/vector_math-inl.h"
 #include "hwy/highway.h"
 
@@ -17,7 +18,6 @@ HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
 using D = hn::ScalableTag<float>;
 using V = hn::Vec<D>;
 
@@ -66,6 +66,18 @@ void Activate(FusedActivation activation, float* values, int64_t count) {
   if (activation == kRelu) ActivateAll<kRelu>(values, count);
   if (activation == kGelu) ActivateAll<kGelu>(values, count);
   if (activation == kGeluTanh) ActivateAll<kGeluTanh>(values, count);
+}
+
+void Add(MatrixView x, MatrixView y, int64_t rows, int64_t columns, float* c,
+         int64_t c_row_stride) {
+  for (int64_t row = 0; row < rows; ++row, c += c_row_stride) {
+    const float* const x_row = x.From(row, 0).data;
+    const float* const y_row = y.From(row, 0).data;
+    ForEachVector(d, columns, [=](int64_t i, auto part) HWY_ATTR {
+      const V addend = y.column_stride == 0 ? hn::Set(d, *y_row) : part.Load(d, y_row + i);
+      part.Store(hn::Add(part.Load(d, x_row + i), addend), d, c + i);
+    });
+  }
 }
 
 // At most kTileRows rows and one panel of a GemmBlock.
@@ -270,7 +282,7 @@ void Pack(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, int64
 }  // namespace
 
 const GemmRoutines* GemmRoutinesOfTarget() {
-  static constexpr GemmRoutines kRoutines = {kLanes, kPanelWidth, Multiply, Pack, Activate};
+  static constexpr GemmRoutines kRoutines = {kLanes, kPanelWidth, Multiply, Pack, Activate, Add};
   return &kRoutines;
 }
 

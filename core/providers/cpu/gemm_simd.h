@@ -52,6 +52,9 @@ struct GemmRoutines {
   void (*pack)(MatrixView matrix, int64_t rows, int64_t columns, int64_t panel_width,
                int64_t panel_stride, float* panels);
   void (*activate)(FusedActivation activation, float* values, int64_t count);
+  // C = X + Y. X has a column stride of 1 and may be C itself; Y's is 0 or 1.
+  void (*add)(MatrixView x, MatrixView y, int64_t rows, int64_t columns, float* c,
+              int64_t c_row_stride);
 };
 
 // The best that this processor can run.

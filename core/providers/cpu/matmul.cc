@@ -63,6 +63,11 @@ const T* AddendOf(const MatMulOp& op, Args inputs) {
   return inputs.has(2) && op.beta() != 0 ? inputs[2].as<T>() : nullptr;
 }
 
+template <typename T>
+const T* ResidualOf(Args inputs) {
+  return inputs.has(3) ? inputs[3].as<T>() : nullptr;
+}
+
 class FloatMatMulKernel : public Kernel {
  public:
   FloatMatMulKernel(const MatMulOp& op, const GemmRoutines& routines, const Weight* packed_b)
@@ -78,7 +83,8 @@ class FloatMatMulKernel : public Kernel {
     const MatMulGeometry& g = params.layout.geometry;
     params.gemm =
         Gemm(routines_, {g.batch.Product(), g.m, g.n, g.k},
-             packed_b_ ? Weights::kB : Weights::kNeither, op_.activation(), context.threads);
+             packed_b_ ? Weights::kB : Weights::kNeither, op_.activation(), context.threads,
+             /*with_residual=*/context.inputs.has(3));
     context.scratch_bytes = params.gemm.scratch_bytes();
     return absl::OkStatus();
   }
@@ -89,6 +95,7 @@ class FloatMatMulKernel : public Kernel {
     const float* a = context.inputs[0].as<float>();
     const float* b = packed_b_ ? packed_b_->as<float>() : context.inputs[1].as<float>();
     const MatrixView c = {AddendOf<float>(op_, context.inputs), g.c.row, g.c.column};
+    const float* residual = ResidualOf<float>(context.inputs);
     auto* y = context.outputs[0].as<float>();
 
     params.gemm.Run(*context.threads, context.scratch, [&](int64_t index) {
@@ -96,7 +103,8 @@ class FloatMatMulKernel : public Kernel {
       return Product{.a = {a + a_offset, g.a.row, g.a.column},
                      .b = {b + b_offset, g.b.row, g.b.column},
                      .bias = IsScaled(op_) ? MatrixView() : c,
-                     .c = y + index * g.m * g.n};
+                     .c = y + index * g.m * g.n,
+                     .residual = residual ? residual + index * g.m * g.n : nullptr};
     });
 
     // Models seldom scale, so it takes a pass of its own and costs the tiles nothing.
@@ -156,7 +164,9 @@ class PlainMatMulKernel : public Kernel {
     const T* a = context.inputs[0].as<T>() + a_offset + i * g.a.row;
     const T* b = context.inputs[1].as<T>() + b_offset;
     const T* c = AddendOf<T>(op_, context.inputs);
+    const T* residual = ResidualOf<T>(context.inputs);
     T* y = context.outputs[0].as<T>() + row * g.n;
+    const auto addend = [&](int64_t j) { return c ? c[i * g.c.row + j * g.c.column] : T{}; };
 
     for (int64_t first = 0; first < g.n; first += kRun) {
       const int64_t end = std::min(first + kRun, g.n);
@@ -167,15 +177,23 @@ class PlainMatMulKernel : public Kernel {
           sums[j - first] += factor * ToAccumulator(b[k * g.b.row + j * g.b.column]);
         }
       }
+      if (IsScaled(op_)) {
+        for (int64_t j = first; j < end; ++j) y[j] = Scale(op_, sums[j - first], addend(j));
+        continue;
+      }
+      for (int64_t j = first; j < end; ++j) sums[j - first] += ToAccumulator(addend(j));
+      if constexpr (std::is_same_v<Accumulator<T>, float>) {
+        routines_.activate(op_.activation(), sums.data(), end - first);
+      }
       for (int64_t j = first; j < end; ++j) {
-        const T addend = c ? c[i * g.c.row + j * g.c.column] : T{};
-        y[j] = IsScaled(op_) ? Scale(op_, sums[j - first], addend)
-                             : hwy::ConvertScalarTo<T>(sums[j - first] + ToAccumulator(addend));
+        if (residual) sums[j - first] += ToAccumulator(residual[row * g.n + j]);
+        y[j] = hwy::ConvertScalarTo<T>(sums[j - first]);
       }
     }
   }
 
   const MatMulOp& op_;
+  const GemmRoutines& routines_ = ChooseGemmRoutines();
 };
 
 KernelOr MakeMatMul(const KernelInfo& info) {

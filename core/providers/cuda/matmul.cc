@@ -175,6 +175,7 @@ class MatMulKernel final : public Kernel {
 
 KernelOr MakeMatMul(const KernelInfo& info, const Libraries& libraries) {
   if (!IsFloat(info.input_type(0))) return NoKernelFor(info.input_type(0));
+  if (info.has_input(3)) return NotImplemented("no kernel adds a residual");
   return NewKernel<MatMulKernel>(info.op_as<MatMulOp>(), libraries);
 }
 

@@ -3,7 +3,7 @@
 #include <numbers>
 
 #include "core/common/loop_nest.h"
-#include "onnxruntime_test/support/kernel_test.h"
+#include "onnxruntime_test/providers/cpu/reference_math.h"
 
 namespace tenon::test {
 namespace {
@@ -75,6 +75,20 @@ TEST(MatMul, SeveralBlocksAlongEachAxis) {
   ExpectMatMul({139, 530}, {530, 70});
   ExpectMatMul({13, 270}, {270, 530});
   ExpectMatMul({1, 1100}, {1100, 300});
+}
+
+TEST(MatMul, ARowHasTheSameBitsAloneAsAmongOthers) {
+  const OrtValue a = Random({9, 600}, 1);
+  const OrtValue b = Random({600, 203}, 2);
+  ForEachSimdTarget([&] {
+    const std::vector<double> all =
+        Doubles(Evaluate({.op_type = "MatMul", .inputs = {a, b}, .constants = {1}}));
+    std::vector<double> row = Doubles(a);
+    row.resize(600);
+    EXPECT_TRUE(
+        Near(Evaluate({.op_type = "MatMul", .inputs = {List(kFloat32, row), b}, .constants = {1}}),
+             List(kFloat32, {all.begin(), all.begin() + 203})));
+  });
 }
 
 TEST(MatMul, BroadcastsBatches) {
@@ -209,6 +223,45 @@ TEST(FusedMatMul, AppliesBiasThenActivation) {
     std::ranges::transform(expected, expected.begin(), activate);
     ExpectProduct({"tenon.FusedMatMul", {a, b, bias}, {{"activation", name}}},
                   MakeTensor(kFloat32, {2, 7, 75}, expected), 2e-5);
+  }
+}
+
+void ExpectResidual(DataType type, const Dims& a_shape, const Dims& b_shape) {
+  const OrtValue a = RandomTensor(type, a_shape, 1);
+  const OrtValue b = RandomTensor(type, b_shape, 2, -0.1, 0.1);
+  const auto widened = [](const OrtValue& x) {
+    return x.has_value() ? MakeTensor(kFloat64, Dims(x.shape()), Doubles(x)) : x;
+  };
+  for (const OrtValue& bias :
+       {OrtValue(), RandomTensor(type, {b_shape.back()}, 3), RandomTensor(type, {}, 4)}) {
+    const OrtValue product = PlainMatMul(widened(a), widened(b), widened(bias));
+    const Dims shape(product.shape());
+    const OrtValue residual = RandomTensor(type, shape, 5);
+    for (const std::string activation : {"", "Relu"}) {
+      std::vector<double> y = Doubles(residual);
+      for (size_t i = 0; const double sum : Doubles(product)) {
+        y[i++] += activation.empty() ? sum : std::max(sum, 0.0);
+      }
+      ExpectProduct({"tenon.FusedMatMul", {a, b, bias, residual}, {{"activation", activation}}},
+                    MakeTensor(type, shape, y), 4 * ToleranceOf(type));
+    }
+  }
+}
+
+TEST(FusedMatMul, AddsTheResidualAfterTheActivation) {
+  ExpectResidual(kFloat32, {2, 70, 270}, {270, 75});
+  for (const DataType type : {kFloat32, kFloat16, kBFloat16}) {
+    ExpectResidual(type, {1, 300}, {300, 139});
+    ExpectResidual(type, {3, 7, 5}, {3, 5, 19});
+    ExpectResidual(type, {4, 0}, {0, 9});
+  }
+}
+
+TEST(FusedMatMul, AResidualOfAnotherShapeIsAFailedPrecondition) {
+  const OrtValue square = Random({2, 2}, 1);
+  for (const Dims& shape : {Dims{2}, Dims{1, 2, 2}}) {
+    EXPECT_TRUE(absl::IsFailedPrecondition(
+        RunNode({"tenon.FusedMatMul", {square, square, {}, Random(shape, 2)}}).status()));
   }
 }
 
