@@ -143,6 +143,20 @@ void Claim::Resume() {
   state_ = State::kActive;
 }
 
+void Claim::Cede(Claim& lasting, size_t bytes) {
+  if (!limited()) return;
+  const std::lock_guard lock(ledger().mutex);
+  Resize(bytes_ - bytes);
+  lasting.state_ = State::kSettled;
+  lasting.Resize(lasting.bytes_ + bytes);
+}
+
+void Claim::Shrink(size_t bytes) {
+  if (!limited()) return;
+  const std::lock_guard lock(ledger().mutex);
+  Resize(bytes);
+}
+
 std::vector<std::shared_ptr<Claim>> Claim::Settle(size_t bytes) {
   std::vector<std::shared_ptr<Claim>> parts;
   parts.reserve(budgets_.size());

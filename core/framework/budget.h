@@ -59,7 +59,7 @@ class Claim {
   bool limited() const { return !budgets_.empty(); }
   bool IsOn(const Budget& budget) const;
 
-  // The most that it could ever have: the tightest limit, less the weights under it.
+  // The most that it could ever have: the tightest limit, less the weights and states under it.
   size_t Room() const;
 
   // Becomes `bytes`, if nobody is waiting and there is room once parked claims have given up.
@@ -75,6 +75,10 @@ class Claim {
   // Shrinks to `bytes`, which any other claim may take until Resume.
   void Park(size_t bytes);
   void Resume();
+
+  // Moves some of its bytes to `lasting`, a claim on the same budgets for which none will wait.
+  void Cede(Claim& lasting, size_t bytes);
+  void Shrink(size_t bytes);
 
   // Ends this claim, and keeps `bytes` of it for weights: as one lasting claim for each budget.
   std::vector<std::shared_ptr<Claim>> Settle(size_t bytes);

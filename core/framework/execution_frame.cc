@@ -1,6 +1,7 @@
 #include "core/framework/execution_frame.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "core/framework/plan_verifier.h"
@@ -18,6 +19,14 @@ constexpr size_t kMostUncountedBytes = 4096;
 // bytes, unused.
 constexpr int kOversizedRuns = 32;
 constexpr size_t kOversizedBytes = size_t{1} << 20;
+
+// With a cache, masks and the like grow with every token, so an arena grows in steps.
+size_t WithRoomToGrow(size_t bytes) {
+  constexpr size_t kLeast = size_t{256} << 10;
+  constexpr int64_t kStep = int64_t{2} << 20;
+  if (bytes == 0 || bytes > kStep) return RoundUp(static_cast<int64_t>(bytes), kStep);
+  return std::bit_ceil(std::max(bytes, kLeast));
+}
 
 }  // namespace
 
@@ -114,7 +123,7 @@ const MemoryPattern& ExecutionFrame::pattern(size_t segment, Location location) 
 size_t ExecutionFrame::ArenaBytes(Location location, size_t segments) const {
   size_t most = 0;
   for (size_t i = 0; i < segments; ++i) most = std::max(most, pattern(i, location).bytes());
-  return most;
+  return plan_.has_cache ? WithRoomToGrow(most) : most;
 }
 
 void ExecutionFrame::SetLayout(ValueIndex value, const Dims& shape, const Dims& strides) {
@@ -268,8 +277,9 @@ absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* parent_scr
     } else {
       if (bytes > arena.block.capacity) {
         arena = {};  // First, so that the old and the new never coexist.
-        TENON_ASSIGN_OR_RETURN(arena.block.storage, memory_.AllocateArena(location, bytes));
-        arena.block.capacity = bytes;
+        const size_t capacity = ArenaBytes(location, segment + 1);
+        TENON_ASSIGN_OR_RETURN(arena.block.storage, memory_.AllocateArena(location, capacity));
+        arena.block.capacity = capacity;
       }
       arena.base = static_cast<std::byte*>(arena.block.storage.get());
     }

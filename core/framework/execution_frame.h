@@ -51,7 +51,7 @@ class ExecutionFrame {
   absl::Status BindPatterns(size_t segment);
 
   const MemoryPattern& pattern(size_t segment, Location location) const;
-  // The largest of the patterns of the first `segments` segments.
+  // What the patterns of the first `segments` segments take.
   size_t ArenaBytes(Location location, size_t segments) const;
   std::span<const Tensor> tensors() const { return tensors_; }
 

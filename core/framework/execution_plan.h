@@ -153,6 +153,7 @@ struct SequentialExecutionPlan {
 
   std::vector<Step> steps;  // In the order in which they are bound.
   std::vector<Segment> segments;
+  bool has_cache = false;
   int32_t region_count = 0;
   int32_t event_count = 0;
 

@@ -126,7 +126,7 @@ class Mapper {
   void AppendBuffer(ValueIndex index, StepIndex last_touch) {
     const ValuePlan& value = plan_.values[index];
     const Tensor& tensor = frame_.tensors()[index];
-    if (value.producer == kNone || tensor.size() == 0) return;
+    if (value.producer == kNone || value.cache != kNone || tensor.size() == 0) return;
     const Step& producer = plan_.steps[value.producer];
     // The branch has listed what that scratch holds.
     if (producer.kind == StepKind::kBranch && producer.scratch == index) return;

@@ -85,6 +85,7 @@ absl::Status Forecast::BindAll(const FeedOutline& feeds) {
   inner_bytes_ = BytesToAllocate(frame_, plan.segments.size());
   inner_bytes_[Location::kHost] += frame_.memory().held()[Location::kHost];
   for (const ValueIndex fetch : plan.fetches) {
+    if (plan.values[fetch].cache != kNone) continue;
     output_bytes_[plan.values[fetch].location] += frame_.tensors()[fetch].byte_size();
     if (!plan.values[fetch].type.is_tensor() && plan.values[fetch].producer == kNone) {
       unplanned_.push_back({absl::StrCat("output \"", plan.names.name(fetch), "\""),

@@ -82,6 +82,7 @@ class StepBuilder {
       AddFetch(outputs[fetch.output], fetch.memory == Memory::kDevice);
     }
     FindCarriedFeeds(plan_, signature.cached);
+    plan_.has_cache = !signature.cached.empty();
     return std::move(plan_);
   }
 

@@ -31,6 +31,12 @@ absl::Status RequestMemory::CountOutput(Location location, size_t bytes) {
   return absl::OkStatus();
 }
 
+absl::Status RequestMemory::Cede(Claim& lasting, size_t bytes) {
+  TENON_RETURN_IF_ERROR(MakeRoom(bytes));
+  claim_.Cede(lasting, bytes);
+  return absl::OkStatus();
+}
+
 void RequestMemory::BeginRequest() {
   dynamic_ = {};
   refused_ = 0;

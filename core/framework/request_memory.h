@@ -32,6 +32,9 @@ class RequestMemory {
   absl::StatusOr<Storage> AllocateOutput(Location location, size_t bytes);
   absl::Status CountOutput(Location location, size_t bytes);
 
+  // Obtains bytes for a state, which holds them from then on.
+  absl::Status Cede(Claim& lasting, size_t bytes);
+
   void BeginRequest();
   void EndRequest();
 

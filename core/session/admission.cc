@@ -19,7 +19,7 @@ absl::StatusOr<size_t> BindAndMeasure(const Request& request, ExecutionFrame& fr
          request.OutputBytes(frame, 1);
 }
 
-absl::Status Admit(const Request& request, ExecutionFrame& frame, const Patience& patience) {
+absl::Status Admit(Request& request, ExecutionFrame& frame, const Patience& patience) {
   Claim& claim = frame.memory().claim();
   TENON_RETURN_IF_ERROR(request.Feed(frame));
   TENON_ASSIGN_OR_RETURN(const size_t as_it_is, BindAndMeasure(request, frame));

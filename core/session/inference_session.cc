@@ -1,23 +1,14 @@
 // The public API: where statuses become exceptions.
-#include <new>
 #include <utility>
 
 #include "core/graph/reader.h"
+#include "core/session/guarded.h"
 #include "core/session/session.h"
 #include "core/session/step_reporter.h"
 #include "tenon/session.h"
 
 namespace tenon {
 namespace {
-
-template <typename Body>
-auto Guarded(Body&& body) {
-  try {
-    return body();
-  } catch (const std::bad_alloc&) {
-    throw Error(ErrorCode::kOutOfMemory, "out of memory");
-  }
-}
 
 template <typename Source>
 std::shared_ptr<Session> Open(const Source& source, std::string_view name,
@@ -46,7 +37,7 @@ void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
     RunControl control;
     if (chosen.cancel) control.cancel = std::cref(chosen.cancel);  // A copy might allocate.
     if (chosen.on_step) control.on_step = StepReporter(session.runtime(), chosen.on_step);
-    return session.Run(request, control, options.arena);
+    return session.Run(request, control, options);
   };
   Profiler* const profiler = session.profiler();
   const bool profiled = profiler != nullptr && profiler->recording();
@@ -82,9 +73,7 @@ std::vector<OrtValue> InferenceSession::Run(const NamedValues& feeds,
                                             const RunOptions& options) const {
   return Guarded([&] {
     std::vector<std::string_view> names(outputs.begin(), outputs.end());
-    if (names.empty()) {
-      for (const ValueInfo& output : this->outputs()) names.push_back(output.name);
-    }
+    if (names.empty()) names = session_->OutputsBesides(StateAccess::Of(options.state));
     Request request = session_->NewRequest();
     for (const auto& [name, value] : feeds) ThrowIfError(request.SetInput(name, value));
     for (const std::string_view name : names) ThrowIfError(request.SetOutput(name, {}));
@@ -112,6 +101,11 @@ int64_t InferenceSession::Largest(std::string_view dimension, size_t bytes,
                                   const NamedShapes& shapes, const PlanDetails& details) const {
   return Guarded(
       [&] { return ValueOrThrow(session_->Largest(dimension, bytes, shapes, details)); });
+}
+
+State InferenceSession::CreateState(const StateOptions& options) const {
+  return Guarded(
+      [&] { return StateAccess::Wrap(ValueOrThrow(session_->CreateState(options, session_))); });
 }
 
 MemoryStats InferenceSession::memory_stats() const { return session_->Stats(); }

@@ -62,6 +62,23 @@ absl::StatusOr<Tensor> WithoutElements(const ValueInfo& info, const Dims& shape)
   return Tensor::Dense(info.type.element, shape);
 }
 
+absl::Status OutlinePasts(const SequenceState& state, const Sizes& sizes, FeedOutline& feeds) {
+  const int64_t batch =
+      state.BatchFor([&](size_t input) { return feeds[input] ? &*feeds[input] : nullptr; });
+  const std::vector<StatePair>& pairs = state.layout()->pairs;
+  for (size_t i = 0; i < pairs.size(); ++i) {
+    std::optional<int64_t> length;
+    if (pairs[i].length_axis != kNone) {
+      const auto given = sizes.find(
+          DimensionKey(state.interface().inputs()[pairs[i].input], pairs[i].length_axis));
+      if (given != sizes.end()) length = given->second;
+    }
+    const Tensor& past = feeds[pairs[i].input].emplace(state.Outline(i, batch, length));
+    TENON_RETURN_IF_ERROR(ByteSize(past.type, past.shape).status());
+  }
+  return absl::OkStatus();
+}
+
 // For each step: the inner values that are alive at a location, in its arena or not.
 std::vector<size_t> InnerBytesAlive(const MemoryMap& map, Location location) {
   std::vector<size_t> changes(map.steps.size() + 1);
@@ -122,8 +139,10 @@ absl::StatusOr<FeedOutline> OutlineFeeds(const ModelInterface& interface,
   }
 
   TENON_ASSIGN_OR_RETURN(const Sizes sizes, SizesOfDimensions(inputs, feeds, details));
+  const SequenceState* const state = StateAccess::Of(details.state);
   for (size_t input = 0; input < inputs.size(); ++input) {
     if (feeds[input] || plan.feeds[input] == kNone || !inputs[input].type.is_tensor()) continue;
+    if (state != nullptr && state->layout()->Feeds(input)) continue;
     if (const OrtValue& fallback = interface.default_of(input); fallback.has_value()) {
       feeds[input] = TensorOf(fallback);
       continue;
@@ -131,14 +150,37 @@ absl::StatusOr<FeedOutline> OutlineFeeds(const ModelInterface& interface,
     TENON_ASSIGN_OR_RETURN(const Dims shape, DeclaredShape(inputs[input], sizes));
     TENON_ASSIGN_OR_RETURN(feeds[input], WithoutElements(inputs[input], shape));
   }
+  if (state != nullptr) TENON_RETURN_IF_ERROR(OutlinePasts(*state, sizes, feeds));
   return feeds;
 }
 
-size_t TotalBytes(const Forecast& forecast, const WeightStore& weights) {
-  return Sum(weights.bytes()) + std::max(weights.staging_bytes(), forecast.bytes());
+absl::StatusOr<Prospect> Prospect::Make(const SequentialExecutionPlan& plan, const Runtime& runtime,
+                                        const FeedOutline& feeds, const SequenceState* state) {
+  Prospect prospect;
+  TENON_ASSIGN_OR_RETURN(prospect.forecast, Forecast::Make(plan, runtime, feeds));
+  if (state == nullptr) return prospect;
+  const StateLayout& layout = *state->layout();
+  const std::span presents = std::span(plan.fetches).last(layout.pairs.size());
+  for (size_t i = 0; i < presents.size(); ++i) {
+    const StatePair& pair = layout.pairs[i];
+    const Tensor& present = prospect.forecast->frame().tensors()[presents[i]];
+    if (pair.slot == kNone) {
+      prospect.state_bytes += feeds[pair.input]->byte_size();
+    } else if (pair.slot == 0 && present.rank() == pair.empty_shape.size()) {
+      TENON_RETURN_IF_ERROR(
+          state->CheckExtent({present.shape[pair.batch_axis], present.shape[pair.length_axis]}));
+      prospect.state_bytes += state->CacheBytesWith(pair, present);
+    }
+  }
+  return prospect;
 }
 
-Outlook OutlookOf(const Forecast& forecast, const WeightStore& weights, const Provider* device) {
+size_t Prospect::TotalBytes(const WeightStore& weights) const {
+  return Sum(weights.bytes()) + std::max(weights.staging_bytes(), forecast->bytes() + state_bytes);
+}
+
+Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Provider* device) {
+  const Forecast& forecast = *prospect.forecast;
   const ExecutionFrame& frame = forecast.frame();
   Outlook outlook = {.map = MapOf(frame, weights)};
   for (const ValueIndex feed : frame.plan().feeds) {
@@ -157,18 +199,19 @@ Outlook OutlookOf(const Forecast& forecast, const WeightStore& weights, const Pr
     part.weight_bytes = weights.bytes()[location];
     part.arena_bytes = forecast.inner_bytes()[location];
     part.output_bytes = forecast.output_bytes()[location];
+    part.state_bytes = location == Location::kHost ? prospect.state_bytes : 0;
     part.lower_bound_bytes = here.empty() ? 0 : std::ranges::max(here);
     part.load_bytes =
         part.weight_bytes + (location == Location::kHost ? weights.staging_bytes() : 0);
-    part.total_bytes =
-        std::max(part.load_bytes, part.weight_bytes + part.arena_bytes + part.output_bytes);
+    part.total_bytes = std::max(part.load_bytes, part.weight_bytes + part.arena_bytes +
+                                                     part.output_bytes + part.state_bytes);
     for (size_t DevicePlan::* figure : std::initializer_list<size_t DevicePlan::*>{
              &DevicePlan::weight_bytes, &DevicePlan::arena_bytes, &DevicePlan::output_bytes,
-             &DevicePlan::lower_bound_bytes, &DevicePlan::load_bytes}) {
+             &DevicePlan::state_bytes, &DevicePlan::lower_bound_bytes, &DevicePlan::load_bytes}) {
       plan.*figure += part.*figure;
     }
   }
-  plan.minimum_bytes = plan.total_bytes = TotalBytes(forecast, weights);
+  plan.minimum_bytes = plan.total_bytes = prospect.TotalBytes(weights);
   plan.unplanned = forecast.unplanned();
   if (!alive.empty()) {
     const auto peak = static_cast<int32_t>(std::ranges::max_element(alive) - alive.begin());

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <span>
 #include <string>
@@ -13,9 +14,23 @@
 #include "core/framework/forecast.h"
 #include "core/framework/memory_map.h"
 #include "core/session/model_interface.h"
+#include "core/session/sequence_state.h"
 #include "tenon/memory.h"
 
 namespace tenon {
+
+// A forecast, and what the request's state holds meanwhile.
+struct Prospect {
+  std::unique_ptr<Forecast> forecast;
+  size_t state_bytes = 0;
+
+  // `state` may be null.
+  static absl::StatusOr<Prospect> Make(const SequentialExecutionPlan& plan, const Runtime& runtime,
+                                       const FeedOutline& feeds, const SequenceState* state);
+
+  // The least limit under which a session loads and then runs the request.
+  size_t TotalBytes(const WeightStore& weights) const;
+};
 
 // All that is known of a request in advance.
 struct Outlook {
@@ -39,11 +54,8 @@ absl::StatusOr<FeedOutline> OutlineFeeds(const ModelInterface& interface,
                                          const NamedShapes& shapes, const PlanDetails& details);
 
 // `device` may be null.
-Outlook OutlookOf(const Forecast& forecast, const WeightStore& weights, const Provider* device);
+Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Provider* device);
 MemoryStats StatsOf(const MemoryCounters& counters, const Provider* device);
-
-// The least limit under which a session loads and then runs the request.
-size_t TotalBytes(const Forecast& forecast, const WeightStore& weights);
 
 // The greatest size up to `most` for which `fits` holds, or 0. Need must grow with size. Small
 // sizes may fail, as images do that are smaller than a network's stride; if all do, so does this.

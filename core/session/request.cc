@@ -61,6 +61,7 @@ absl::Status Request::SetOutput(std::string_view name, Destination destination) 
                             destination.allocator)) {
     return InvalidArgument("output \"", name, "\" is ", type, ", so its memory cannot be chosen");
   }
+  DropStateFetches();
   int& fetch = fetch_of_[output];
   if (fetch == kNone) {
     fetch = static_cast<int>(outputs_.size());
@@ -72,6 +73,44 @@ absl::Status Request::SetOutput(std::string_view name, Destination destination) 
   return absl::OkStatus();
 }
 
+void Request::DropStateFetches() {
+  if (!layout_) return;
+  outputs_.resize(outputs_.size() - layout_->pairs.size());
+  signature_.fetches.resize(outputs_.size());
+  signature_.cached.clear();
+  layout_ = nullptr;
+}
+
+absl::Status Request::SetState(SequenceState* state) {
+  state_ = state;
+  if (state != nullptr && state->layout() == layout_) return absl::OkStatus();
+  DropStateFetches();
+  if (state == nullptr) return absl::OkStatus();
+  if (&state->interface() != &interface_)
+    return InvalidArgument("the state belongs to another model");
+  const std::vector<StatePair>& pairs = state->layout()->pairs;
+  for (const StatePair& pair : pairs) {
+    if (fetch_of_[pair.output] == kNone) continue;
+    return InvalidArgument("output \"", interface_.outputs()[pair.output].name,
+                           "\" goes to the state, from which it can be read");
+  }
+  outputs_.reserve(outputs_.size() + pairs.size());
+  signature_.fetches.reserve(outputs_.size() + pairs.size());
+  signature_.cached.reserve(pairs.size());
+  for (const StatePair& pair : pairs) {
+    outputs_.emplace_back();
+    signature_.fetches.push_back({pair.output, Memory::kHost});
+    if (pair.slot != kNone) signature_.cached.push_back(pair.input);
+  }
+  layout_ = state->layout();
+  return absl::OkStatus();
+}
+
+const StatePair* Request::PairOf(size_t fetch) const {
+  if (!layout_ || fetch + layout_->pairs.size() < outputs_.size()) return nullptr;
+  return &layout_->pairs[fetch + layout_->pairs.size() - outputs_.size()];
+}
+
 absl::StatusOr<const OrtValue*> Request::Result(std::string_view name) const {
   TENON_ASSIGN_OR_RETURN(const int output, interface_.FindOutput(name));
   if (fetch_of_[output] == kNone) return InvalidArgument("output \"", name, "\" is not bound");
@@ -80,14 +119,21 @@ absl::StatusOr<const OrtValue*> Request::Result(std::string_view name) const {
 
 absl::Status Request::Run(ExecutionFrame& frame, const RunControl& control) {
   bool succeeded = false;
-  memory_ = &frame.memory();
+  frame_ = &frame;
   const auto end = gsl::finally([&] {
     if (!succeeded) DropResults();
-    memory_->EndRequest();
+    frame.memory().EndRequest();
   });
   TENON_RETURN_IF_ERROR(Feed(frame));
   TENON_RETURN_IF_ERROR(Execute(frame, *this, control));
   TENON_RETURN_IF_ERROR(Unstage());
+  if (state_ != nullptr) {
+    const std::span presents = std::span(outputs_).last(layout_->pairs.size());
+    frame.memory().EndRequest();
+    TENON_RETURN_IF_ERROR(state_->Commit(
+        [&](size_t pair) -> const OrtValue& { return presents[pair].result; }, frame.memory()));
+    for (Output& present : presents) present.result = {};
+  }
   succeeded = true;
   return absl::OkStatus();
 }
@@ -104,29 +150,72 @@ FeedOutline Request::Outline() const {
   return outline;
 }
 
-bool Request::OverlapsAFeed(const OrtValue& tensor) const {
-  return std::ranges::any_of(feeds_, [&](const OrtValue& feed) { return Overlaps(tensor, feed); });
+bool Request::NeedsStage(const SequentialExecutionPlan& plan, size_t fetch,
+                         const OrtValue& result) const {
+  const auto carried =
+      std::ranges::find(plan.carried, static_cast<int32_t>(fetch), &CarriedFeed::fetch);
+  for (int32_t input = 0; input < std::ssize(feeds_); ++input) {
+    const OrtValue& feed = feeds_[input];
+    if (!Overlaps(result, feed)) continue;
+    const bool in_place = carried != plan.carried.end() && carried->input == input &&
+                          carried->beam_input == kNone && feed.data() == result.data() &&
+                          std::ranges::equal(feed.shape(), result.shape());
+    if (!in_place) return true;
+  }
+  return false;
 }
 
 size_t Request::OutputBytes(const ExecutionFrame& frame, size_t segments) const {
   size_t bytes = 0;
+  size_t cache_growth = 0;
   for (const Segment& segment : std::span(frame.plan().segments).first(segments)) {
     for (const int32_t fetch : segment.fetches) {
+      const Tensor& result = frame.tensors()[frame.plan().fetches[fetch]];
       const auto& [memory, tensor, allocator] = outputs_[fetch].destination;
-      if (tensor.has_value() ? !OverlapsAFeed(tensor) : allocator != nullptr) continue;
-      bytes += frame.tensors()[frame.plan().fetches[fetch]].byte_size();
+      if (const StatePair* pair = PairOf(fetch); pair != nullptr && pair->slot != kNone) {
+        if (pair->slot == 0)
+          cache_growth = state_->CacheBytesWith(*pair, result) - state_->cache_bytes();
+      } else if (tensor.has_value() ? NeedsStage(frame.plan(), fetch, tensor) : !allocator) {
+        bytes += result.byte_size();
+      }
     }
   }
-  return bytes;
+  return bytes + cache_growth;
 }
 
 void Request::DropResults() {
   for (Output& output : outputs_) output.result = {};
 }
 
-absl::Status Request::Feed(ExecutionFrame& frame) const {
+absl::Status Request::FeedState(ExecutionFrame& frame) {
+  const SequentialExecutionPlan& plan = frame.plan();
+  TENON_RETURN_IF_ERROR(state_->Begin([&](size_t input) {
+    return feeds_[input].is_tensor() ? &TensorOf(feeds_[input]) : nullptr;
+  }));
+  const size_t first = outputs_.size() - layout_->pairs.size();
+  for (size_t i = 0; i < layout_->pairs.size(); ++i) {
+    const StatePair& pair = layout_->pairs[i];
+    const std::string& name = interface_.inputs()[pair.input].name;
+    if (feeds_[pair.input].has_value()) {
+      return InvalidArgument("input \"", name, "\" comes from the state, and cannot be fed too");
+    }
+    if (pair.slot != kNone && plan.values[plan.fetches[first + i]].cache == kNone) {
+      return InvalidArgument("with these shapes attention cannot be fused, so \"", name,
+                             "\" cannot be appended to in place; run without a state");
+    }
+    const Tensor past = state_->Past(i);
+    TENON_RETURN_IF_ERROR(interface_.CheckFeedShape(pair.input, past.shape));
+    frame.SetFeed(pair.input, past);
+  }
+  return absl::OkStatus();
+}
+
+absl::Status Request::Feed(ExecutionFrame& frame) {
+  frame.set_origins({});
+  if (state_ != nullptr) TENON_RETURN_IF_ERROR(FeedState(frame));
   for (size_t input = 0; input < feeds_.size(); ++input) {
     if (frame.plan().feeds[input] == kNone) continue;
+    if (layout_ && layout_->Feeds(input)) continue;
     const OrtValue& value = FeedOrDefault(input);
     const ValueInfo& info = interface_.inputs()[input];
     if (!value.has_value() && !info.type.optional) {
@@ -140,8 +229,9 @@ absl::Status Request::Feed(ExecutionFrame& frame) const {
 absl::StatusOr<OrtValue> Request::ResultFor(size_t fetch, const Tensor& tensor) const {
   const Destination& destination = outputs_[fetch].destination;
   if (!destination.tensor.has_value() && !destination.allocator) {
-    TENON_ASSIGN_OR_RETURN(Storage storage, memory_->AllocateOutput(LocationOf(destination.memory),
-                                                                    tensor.byte_size()));
+    TENON_ASSIGN_OR_RETURN(
+        Storage storage,
+        frame_->memory().AllocateOutput(LocationOf(destination.memory), tensor.byte_size()));
     const Tensor made = Tensor::Dense(tensor.type, tensor.shape, storage.get());
     return WrapTensor(made, std::move(storage), destination.memory);
   }
@@ -167,19 +257,27 @@ absl::StatusOr<OrtValue> Request::ResultFor(size_t fetch, const Tensor& tensor) 
 }
 
 absl::StatusOr<void*> Request::AddressFor(size_t fetch, const Tensor& tensor) {
-  interface_.WarnIfUndeclared(signature_.fetches[fetch].output, tensor.shape);
+  if (const StatePair* pair = PairOf(fetch); pair != nullptr && pair->slot != kNone) {
+    TENON_ASSIGN_OR_RETURN(void* const address,
+                           state_->Extend(pair - layout_->pairs.data(), tensor, frame_->memory()));
+    frame_->set_origins(state_->next_origins());
+    return address;
+  }
+  if (!signature_.variant.last_position) {
+    interface_.WarnIfUndeclared(signature_.fetches[fetch].output, tensor.shape);
+  }
   Output& output = outputs_[fetch];
   TENON_ASSIGN_OR_RETURN(output.result, ResultFor(fetch, tensor));
-  output.staged = OverlapsAFeed(output.result);
+  output.staged = NeedsStage(frame_->plan(), fetch, output.result);
   if (!output.staged) return output.result.data();
 
   const Location location = LocationOf(output.destination.memory);
   if (const size_t bytes = tensor.byte_size(); bytes == output.stage_bytes) {
-    TENON_RETURN_IF_ERROR(memory_->CountOutput(location, bytes));
+    TENON_RETURN_IF_ERROR(frame_->memory().CountOutput(location, bytes));
   } else {
     output.stage_bytes = 0;
     output.stage = nullptr;
-    TENON_ASSIGN_OR_RETURN(output.stage, memory_->AllocateOutput(location, bytes));
+    TENON_ASSIGN_OR_RETURN(output.stage, frame_->memory().AllocateOutput(location, bytes));
     output.stage_bytes = bytes;
   }
   return output.stage.get();
@@ -187,7 +285,7 @@ absl::StatusOr<void*> Request::AddressFor(size_t fetch, const Tensor& tensor) {
 
 absl::Status Request::Take(size_t fetch, const OrtValue& value) {
   const auto allocate = [&](size_t bytes) {
-    return memory_->AllocateOutput(Location::kHost, bytes);
+    return frame_->memory().AllocateOutput(Location::kHost, bytes);
   };
   TENON_ASSIGN_OR_RETURN(outputs_[fetch].result, Clone(value, allocate));
   return absl::OkStatus();

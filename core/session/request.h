@@ -1,5 +1,6 @@
 #pragma once
 
+#include <memory>
 #include <string_view>
 #include <vector>
 
@@ -7,6 +8,7 @@
 #include "core/framework/feed_outline.h"
 #include "core/framework/plan_compiler.h"
 #include "core/session/model_interface.h"
+#include "core/session/sequence_state.h"
 #include "tenon/session.h"
 
 namespace tenon {
@@ -33,6 +35,10 @@ class Request final : public FetchSink {
   absl::Status SetInput(std::string_view name, OrtValue value);
   absl::Status SetOutput(std::string_view name, Destination destination);
 
+  // For the next runs; may be null. It allocates only if the last state was of another layout.
+  absl::Status SetState(SequenceState* state);
+  bool has_state() const { return state_ != nullptr; }
+
   // What the last run made; no value if it failed.
   absl::StatusOr<const OrtValue*> Result(std::string_view name) const;
 
@@ -41,7 +47,7 @@ class Request final : public FetchSink {
   FeedOutline Outline() const;
 
   // In these, `frame` must be of this request's signature.
-  absl::Status Feed(ExecutionFrame& frame) const;
+  absl::Status Feed(ExecutionFrame& frame);
   // What the fetches of its first segments, once bound, will count against a limit.
   size_t OutputBytes(const ExecutionFrame& frame, size_t segments) const;
   absl::Status Run(ExecutionFrame& frame, const RunControl& control);
@@ -59,7 +65,11 @@ class Request final : public FetchSink {
   const ValueInfo& InfoOf(size_t fetch) const;
   absl::Status CheckReachable(std::string_view name, Memory memory) const;
   const OrtValue& FeedOrDefault(size_t input) const;
-  bool OverlapsAFeed(const OrtValue& tensor) const;
+  void DropStateFetches();
+  // The state's pair that a fetch is for, or null.
+  const StatePair* PairOf(size_t fetch) const;
+  absl::Status FeedState(ExecutionFrame& frame);
+  bool NeedsStage(const SequentialExecutionPlan& plan, size_t fetch, const OrtValue& result) const;
   absl::StatusOr<OrtValue> ResultFor(size_t fetch, const Tensor& tensor) const;
   absl::Status Unstage();
 
@@ -72,7 +82,9 @@ class Request final : public FetchSink {
   std::vector<Output> outputs_;  // By fetch.
   std::vector<int> fetch_of_;    // By output.
   Signature signature_;
-  RequestMemory* memory_ = nullptr;  // Of the frame that it is running on.
+  ExecutionFrame* frame_ = nullptr;  // That it is running on.
+  SequenceState* state_ = nullptr;
+  std::shared_ptr<const StateLayout> layout_;  // Its pairs' outputs are the last fetches.
 };
 
 }  // namespace tenon

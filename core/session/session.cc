@@ -19,6 +19,15 @@ const absl::Status& StatusIn(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
+// For trying many sizes. A search at each would take long, and can only make a request smaller.
+Runtime WithoutSearch(const Runtime& runtime) { return {.intra_op = runtime.intra_op}; }
+
+absl::Status ExpectComplete(const Forecast& forecast) {
+  if (forecast.unplanned().empty()) return absl::OkStatus();
+  const auto& [step, reason] = forecast.unplanned().front();
+  return InvalidArgument("the request cannot be sized in advance: ", step, ": ", reason);
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const SessionOptions& options,
@@ -52,23 +61,51 @@ Session::Session(const Settings& settings, ResidentModel model)
 }
 
 template <typename Attempt>
-auto Session::WithFallback(Variant variant, Attempt attempt) const {
-  variant.unguarded = false;
+auto Session::WithFallback(bool last_position, Attempt attempt) const
+    -> decltype(attempt(Variant())) {
+  const auto& variants = model_.loaded().graph.variants;
+  Variant variant = {.last_position = last_position};
+  if (last_position && !variants.contains(variant)) {
+    return InvalidArgument("last_position_only needs an output \"logits\" of rank 3");
+  }
   auto result = attempt(variant);
   variant.unguarded = true;
-  if (result.ok() || !absl::IsFailedPrecondition(StatusIn(result)) ||
-      !model_.loaded().graph.variants.contains(variant)) {
-    return result;
-  }
+  if (!absl::IsFailedPrecondition(StatusIn(result)) || !variants.contains(variant)) return result;
   Log(Severity::kVerbose, "running without some fusions: ", StatusIn(result).message());
   return attempt(variant);
 }
 
-absl::Status Session::Run(Request& request, const RunControl& control, std::span<std::byte> arena) {
-  return WithFallback(request.signature().variant, [&](const Variant& variant) {
+absl::Status Session::Run(Request& request, const RunControl& control, const RunOptions& options) {
+  SequenceState* const state = StateAccess::Of(options.state);
+  SequenceState::Lock lock;
+  if (state != nullptr) {
+    if (&state->runtime() != &runtime_)
+      return InvalidArgument("the state belongs to another session");
+    TENON_ASSIGN_OR_RETURN(lock, state->TryLock());
+  }
+  TENON_RETURN_IF_ERROR(request.SetState(state));
+  return WithFallback(options.last_position_only, [&](const Variant& variant) {
     request.set_variant(variant);
-    return RunVariant(request, control, arena);
+    return RunVariant(request, control, options.arena);
   });
+}
+
+absl::StatusOr<std::unique_ptr<SequenceState>> Session::CreateState(
+    const StateOptions& options, std::shared_ptr<const void> keep_alive) const {
+  TENON_ASSIGN_OR_RETURN(StateLayout layout, StateLayout::Of(interface(), usual_plan(), options));
+  return SequenceState::Make({std::move(keep_alive), &interface(), &runtime_, settings_.timeout},
+                             std::make_shared<const StateLayout>(std::move(layout)));
+}
+
+std::vector<std::string_view> Session::OutputsBesides(const SequenceState* state) const {
+  std::vector<std::string_view> names;
+  for (int output = 0; output < std::ssize(interface().outputs()); ++output) {
+    if (state == nullptr ||
+        std::ranges::count(state->layout()->pairs, output, &StatePair::output) == 0) {
+      names.push_back(interface().outputs()[output].name);
+    }
+  }
+  return names;
 }
 
 absl::Status Session::RunVariant(Request& request, const RunControl& control,
@@ -99,13 +136,16 @@ absl::Status Session::RunVariant(Request& request, const RunControl& control,
 absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Request& request,
                                        const SequentialExecutionPlan& plan) const {
   std::optional<Shortfall> shortfall = ShortfallOf(refusal);
-  if (!shortfall || shortfall->largest_batch) return refusal;
+  if (!shortfall || shortfall->largest_batch || request.has_state()) return refusal;
   const FeedOutline feeds = request.Outline();
   const std::vector<FeedAxis> axes = BatchAxes(interface().inputs(), feeds);
   if (axes.empty()) return refusal;
   const int64_t batch = feeds[axes[0].input]->shape[axes[0].axis];
   const auto largest = LargestThatFits(batch - 1, [&](int64_t size) -> absl::StatusOr<bool> {
-    TENON_ASSIGN_OR_RETURN(const auto forecast, ForecastAt(plan, feeds, axes, size));
+    TENON_ASSIGN_OR_RETURN(const FeedOutline resized, Resized(feeds, axes, size));
+    TENON_ASSIGN_OR_RETURN(const auto forecast,
+                           Forecast::Make(plan, WithoutSearch(runtime_), resized));
+    TENON_RETURN_IF_ERROR(ExpectComplete(*forecast));
     return Sum(forecast->inner_bytes()) +
                request.OutputBytes(forecast->frame(), plan.segments.size()) <=
            shortfall->available_bytes;
@@ -122,44 +162,44 @@ absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails
                                                                const Variant& variant) {
   Request request = NewRequest();
   request.set_variant(variant);
-  for (size_t i = 0; details.outputs.empty() && i < interface().outputs().size(); ++i) {
-    TENON_RETURN_IF_ERROR(request.SetOutput(interface().outputs()[i].name, {}));
-  }
-  for (const std::string& name : details.outputs)
-    TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
+  SequenceState* const state = StateAccess::Of(details.state);
+  std::vector<std::string_view> names(details.outputs.begin(), details.outputs.end());
+  if (names.empty()) names = OutputsBesides(state);
+  for (const std::string_view name : names) TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
+  TENON_RETURN_IF_ERROR(request.SetState(state));
   return frames_.PlanFor(request.signature());
+}
+
+absl::StatusOr<Prospect> Session::ProspectOf(const NamedShapes& shapes, const PlanDetails& details,
+                                             const std::optional<Resize>& resize,
+                                             const Runtime& runtime) {
+  const SequenceState* const state = StateAccess::Of(details.state);
+  SequenceState::Lock lock;
+  if (state != nullptr) {
+    TENON_ASSIGN_OR_RETURN(lock, state->TryLock());
+  }
+  return WithFallback(
+      details.last_position_only, [&](const Variant& variant) -> absl::StatusOr<Prospect> {
+        TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details, variant));
+        TENON_ASSIGN_OR_RETURN(FeedOutline feeds,
+                               OutlineFeeds(interface(), *plan, shapes, details));
+        if (resize) {
+          const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
+          TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
+        }
+        return Prospect::Make(*plan, runtime, feeds, state);
+      });
 }
 
 absl::StatusOr<Outlook> Session::Foresee(const NamedShapes& shapes, const PlanDetails& details,
                                          const std::optional<Resize>& resize) {
-  return WithFallback({}, [&](const Variant& variant) -> absl::StatusOr<Outlook> {
-    TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details, variant));
-    TENON_ASSIGN_OR_RETURN(FeedOutline feeds, OutlineFeeds(interface(), *plan, shapes, details));
-    if (resize) {
-      const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
-      TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
-    }
-    TENON_ASSIGN_OR_RETURN(const auto forecast, Forecast::Make(*plan, runtime_, feeds));
-    return OutlookOf(*forecast, weights(), runtime_.device);
-  });
+  TENON_ASSIGN_OR_RETURN(const Prospect prospect, ProspectOf(shapes, details, resize, runtime_));
+  return OutlookOf(prospect, weights(), runtime_.device);
 }
 
 absl::StatusOr<MemoryPlan> Session::Plan(const NamedShapes& shapes, const PlanDetails& details) {
   TENON_ASSIGN_OR_RETURN(Outlook outlook, Foresee(shapes, details));
   return std::move(outlook.plan);
-}
-
-absl::StatusOr<std::unique_ptr<Forecast>> Session::ForecastAt(const SequentialExecutionPlan& plan,
-                                                              const FeedOutline& feeds,
-                                                              std::span<const FeedAxis> axes,
-                                                              int64_t size) const {
-  TENON_ASSIGN_OR_RETURN(const FeedOutline resized, Resized(feeds, axes, size));
-  // A search at every size would take long, and can only make a request smaller.
-  TENON_ASSIGN_OR_RETURN(auto forecast,
-                         Forecast::Make(plan, {.intra_op = runtime_.intra_op}, resized));
-  if (forecast->unplanned().empty()) return forecast;
-  const auto& [step, reason] = forecast->unplanned().front();
-  return InvalidArgument("the request cannot be sized in advance: ", step, ": ", reason);
 }
 
 absl::StatusOr<int64_t> Session::Largest(std::string_view dimension, size_t bytes,
@@ -172,12 +212,12 @@ absl::StatusOr<int64_t> Session::Largest(std::string_view dimension, size_t byte
   });
   completed.dims[key] = 1;
   TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(completed));
-  TENON_ASSIGN_OR_RETURN(const FeedOutline feeds,
-                         OutlineFeeds(interface(), *plan, shapes, completed));
-  const std::vector<FeedAxis> axes = AxesOf(inputs, feeds, key);
+  TENON_RETURN_IF_ERROR(OutlineFeeds(interface(), *plan, shapes, completed).status());
   return LargestThatFits(kMaxLargest, [&](int64_t size) -> absl::StatusOr<bool> {
-    TENON_ASSIGN_OR_RETURN(const auto forecast, ForecastAt(*plan, feeds, axes, size));
-    return TotalBytes(*forecast, weights()) <= bytes;
+    TENON_ASSIGN_OR_RETURN(const Prospect prospect, ProspectOf(shapes, completed, Resize{key, size},
+                                                               WithoutSearch(runtime_)));
+    TENON_RETURN_IF_ERROR(ExpectComplete(*prospect.forecast));
+    return prospect.TotalBytes(weights()) <= bytes;
   });
 }
 

@@ -38,8 +38,13 @@ class Session {
 
   // The session must outlive it.
   Request NewRequest() const { return {interface(), runtime_}; }
-  // `arena`, unless empty, is used as the host's.
-  absl::Status Run(Request& request, const RunControl& control, std::span<std::byte> arena = {});
+  // Of `options`, it reads all but the callbacks, which `control` has.
+  absl::Status Run(Request& request, const RunControl& control, const RunOptions& options = {});
+  // `keep_alive` owns this session.
+  absl::StatusOr<std::unique_ptr<SequenceState>> CreateState(
+      const StateOptions& options, std::shared_ptr<const void> keep_alive) const;
+  // The names of all outputs but those that `state`, which may be null, takes.
+  std::vector<std::string_view> OutputsBesides(const SequenceState* state) const;
 
   // The plan for all outputs, with everything on the host.
   const SequentialExecutionPlan& usual_plan() const { return *usual_plan_; }
@@ -65,14 +70,12 @@ class Session {
   const WeightStore& weights() const { return model_.loaded().weights; }
   // Calls `attempt` with the variant, and again without the guarded fusions if one declines.
   template <typename Attempt>
-  auto WithFallback(Variant variant, Attempt attempt) const;
+  auto WithFallback(bool last_position, Attempt attempt) const -> decltype(attempt(Variant()));
   absl::Status RunVariant(Request& request, const RunControl& control, std::span<std::byte> arena);
   absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details,
                                                         const Variant& variant = {});
-  absl::StatusOr<std::unique_ptr<Forecast>> ForecastAt(const SequentialExecutionPlan& plan,
-                                                       const FeedOutline& feeds,
-                                                       std::span<const FeedAxis> axes,
-                                                       int64_t size) const;
+  absl::StatusOr<Prospect> ProspectOf(const NamedShapes& shapes, const PlanDetails& details,
+                                      const std::optional<Resize>& resize, const Runtime& runtime);
   absl::Status WithLargestBatch(const absl::Status& refusal, const Request& request,
                                 const SequentialExecutionPlan& plan) const;
 

@@ -16,6 +16,8 @@ namespace tenon {
 using NamedValues = std::map<std::string, OrtValue, std::less<>>;
 using NamedShapes = std::map<std::string, std::vector<int64_t>, std::less<>>;
 
+class State;
+
 // What is known of a request besides the shapes of its feeds.
 struct PlanDetails {
   // Sizes of free dimensions, from which the inputs that were given no shape get theirs. A key is a
@@ -25,6 +27,9 @@ struct PlanDetails {
   NamedValues values;
   // The outputs to compute; all if empty.
   std::vector<std::string> outputs;
+  // As in RunOptions. The state is taken as it is, unless `dims` gives its inputs another length.
+  const State* state = nullptr;
+  bool last_position_only = false;
 };
 
 struct MemoryUse {

@@ -19,6 +19,7 @@
 #include "tenon/memory.h"
 #include "tenon/model_info.h"
 #include "tenon/ort_value.h"
+#include "tenon/state.h"
 
 namespace tenon {
 
@@ -55,9 +56,9 @@ struct SessionOptions {
   // Branches that run at once in parallel mode. 0 counts as above.
   int inter_op_num_threads = 0;
 
-  // The most bytes for weights, arenas and outputs being made, over all devices and all requests
-  // at once; 0 for no limit. A request that can never fit throws MemoryLimitError before it starts,
-  // and one that fits only alone waits its turn.
+  // The most bytes for weights, arenas, states and outputs being made, over all devices and all
+  // requests at once; 0 for no limit. A request that can never fit throws MemoryLimitError before
+  // it starts, and one that fits only alone waits its turn.
   size_t memory_limit = 0;
   // A limit that other sessions share. It applies besides, as does TENON_MEMORY_LIMIT.
   std::optional<MemoryBudget> memory_budget;
@@ -120,6 +121,10 @@ struct RunOptions {
   // If not empty, the request's arena on the host. It is aligned to 64 bytes, has at least the
   // plan's arena_bytes for "cpu", and counts against no limit.
   std::span<std::byte> arena;
+  // Feeds the inputs that it keeps and takes their outputs, which are then not returned.
+  State* state = nullptr;
+  // The output "logits" has only the last position of each sequence, and no other is computed.
+  bool last_position_only = false;
 };
 
 class IoBinding;
@@ -162,6 +167,8 @@ class InferenceSession {
   // Throws if the plan is not complete.
   int64_t Largest(std::string_view dimension, size_t bytes, const NamedShapes& shapes = {},
                   const PlanDetails& details = {}) const;
+
+  State CreateState(const StateOptions& options = {}) const;
 
   MemoryStats memory_stats() const;
   // Returns to the system all that no running request needs, but the weights.

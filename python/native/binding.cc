@@ -55,10 +55,14 @@ class Binding {
     });
   }
 
-  void Run(const ModelHolder& holder, const Termination* termination) {
+  void Run(const ModelHolder& holder, const Termination* termination, StateHolder* state,
+           bool last_position_only) {
     const std::shared_ptr<Model> model = holder.Get();
     Exclusively([&] {
-      Interruptible(termination).Run([&](const RunOptions& options) {
+      Interruptible(termination).Run([&](RunOptions options) {
+        options.state = StateIn(state);
+        options.last_position_only = last_position_only;
+
         model->session().Run(binding_, options);
       });
     });
@@ -132,7 +136,8 @@ void DefineBinding(nb::module_& module) {
       .def("synchronize_inputs", &Binding::SynchronizeInputs)
       .def("_bind_new_output", &Binding::BindOutput)
       .def("_outputs", &Binding::Outputs)
-      .def("_run", &Binding::Run, "session"_a, "run_options"_a.none());
+      .def("_run", &Binding::Run, "session"_a, "run_options"_a.none(), "state"_a.none(),
+           "last_position_only"_a);
 }
 
 }  // namespace tenon::python

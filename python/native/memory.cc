@@ -4,6 +4,7 @@
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/vector.h>
 
+#include <functional>
 #include <string>
 #include <utility>
 #include <vector>
@@ -15,24 +16,22 @@
 namespace tenon::python {
 namespace {
 
-using Sizes = decltype(PlanDetails::dims);
 using Names = std::vector<std::string>;
 
-// Calls `ask(session, details)` without the GIL.
+// Calls `ask(session, shapes, details)` without the GIL. `request` is a tenon._memory.Outline.
 template <typename Ask>
-auto WithDetails(const ModelHolder& holder, const nb::dict& values, const Sizes& dims,
-                 const Names& outputs, Ask ask) {
+auto WithOutline(const ModelHolder& holder, nb::handle request, Ask ask) {
   const std::shared_ptr<Model> model = holder.Get();
-  PlanDetails details = {.dims = dims, .outputs = outputs};
-  std::vector<nb::object> owners;
-  for (const auto [key, feed] : values) {
-    const auto name = nb::cast<std::string>(key);
-    Value value = model->Feed(name, feed);
-    owners.push_back(std::move(value.owner));
-    details.values.emplace(name, std::move(value.value));
-  }
+  const auto shapes = nb::cast<NamedShapes>(request.attr("shapes"));
+  const Feeds feeds = model->FeedAll(request.attr("values"));
+  const PlanDetails details = {
+      .dims = nb::cast<decltype(PlanDetails::dims)>(request.attr("dims")),
+      .values = feeds.values,
+      .outputs = nb::cast<Names>(request.attr("outputs")),
+      .state = StateIn(nb::cast<StateHolder*>(request.attr("state"))),
+      .last_position_only = nb::cast<bool>(request.attr("last_position_only"))};
   const ReleasedGil released;
-  return ask(model->session(), details);
+  return ask(model->session(), shapes, details);
 }
 
 // Gives a class a __repr__ that shows these attributes.
@@ -98,25 +97,19 @@ void DefineMemory(nb::module_& module, nb::class_<ModelHolder>& session) {
   module.def("parse_bytes", [](std::string_view text) { return ValueOrThrow(ParseBytes(text)); });
   session
       .def("_plan",
-           [](const ModelHolder& holder, const NamedShapes& shapes, const nb::dict& values,
-              const Sizes& dims, const Names& outputs) {
-             return WithDetails(holder, values, dims, outputs, [&](auto& model, auto& details) {
-               return model.Plan(shapes, details);
-             });
+           [](const ModelHolder& holder, nb::handle request) {
+             return WithOutline(holder, request, std::mem_fn(&InferenceSession::Plan));
            })
       .def("_plan_page",
-           [](const ModelHolder& holder, const NamedShapes& shapes, const nb::dict& values,
-              const Sizes& dims, const Names& outputs) {
-             const std::string page = WithDetails(
-                 holder, values, dims, outputs,
-                 [&](auto& model, auto& details) { return model.PlanPage(shapes, details); });
+           [](const ModelHolder& holder, nb::handle request) {
+             const std::string page =
+                 WithOutline(holder, request, std::mem_fn(&InferenceSession::PlanPage));
              return nb::bytes(page.data(), page.size());
            })
       .def("_largest",
            [](const ModelHolder& holder, std::string_view dimension, size_t limit,
-              const NamedShapes& shapes, const nb::dict& values, const Sizes& dims,
-              const Names& outputs) {
-             return WithDetails(holder, values, dims, outputs, [&](auto& model, auto& details) {
+              nb::handle request) {
+             return WithOutline(holder, request, [&](auto& model, auto& shapes, auto& details) {
                return model.Largest(dimension, limit, shapes, details);
              });
            })

@@ -1,5 +1,7 @@
 #include "python/native/model.h"
 
+#include <nanobind/stl/string.h>
+
 #include <string>
 #include <utility>
 
@@ -20,6 +22,30 @@ Value Model::Feed(std::string_view name, nb::handle feed) const {
   Value value = FromFeed(feed, *found->second);
   CheckDevice(name, value);
   return value;
+}
+
+Feeds Model::FeedAll(nb::handle mapping) const {
+  nb::dict given;
+  if (nb::isinstance<nb::dict>(mapping)) {
+    given = nb::borrow<nb::dict>(mapping);
+  } else if (nb::hasattr(mapping, "keys")) {
+    given.update(mapping);
+  } else {
+    Reject("input_feed must be a dict from input names to arrays, not " +
+           std::string(nb::inst_name(mapping).c_str()));
+  }
+  Feeds feeds;
+  feeds.owners.reserve(given.size());
+  for (const auto [key, feed] : given) {
+    std::string name;
+    if (!nb::try_cast(key, name)) {
+      Reject("an input's name must be a str, not " + std::string(nb::repr(key).c_str()));
+    }
+    Value value = Feed(name, nb::borrow(feed));
+    feeds.owners.push_back(std::move(value.owner));
+    feeds.values.emplace(std::move(name), std::move(value.value));
+  }
+  return feeds;
 }
 
 void Model::CheckDevice(std::string_view name, const Value& value) const {

@@ -68,6 +68,7 @@ NB_MODULE(_native, module) {
   module.def("set_log_severity", [](int level) { tenon::SetLogSeverity(tenon::Severity{level}); });
   DefineValue(module);
   nb::class_<ModelHolder> session = DefineSession(module);
+  DefineState(module, session);
   DefineMemory(module, session);
   DefineBinding(module);
 }

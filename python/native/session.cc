@@ -38,40 +38,18 @@ std::vector<std::string> OutputNames(nb::handle names) {
   return result;
 }
 
-nb::dict FeedDict(nb::handle feeds) {
-  if (nb::isinstance<nb::dict>(feeds)) return nb::borrow<nb::dict>(feeds);
-  if (!nb::hasattr(feeds, "keys")) {
-    Reject("input_feed must be a dict from input names to arrays, not " +
-           std::string(nb::inst_name(feeds).c_str()));
-  }
-  nb::dict copy;
-  copy.update(feeds);
-  return copy;
-}
-
 // Runs one request, and returns a list of what `Present` makes of each result.
 template <auto Present>
 nb::list Run(const ModelHolder& holder, nb::handle output_names, nb::handle input_feed,
-             const Termination* termination) {
+             const Termination* termination, StateHolder* state, bool last_position_only) {
   const std::shared_ptr<Model> model = holder.Get();
   const std::vector<std::string> outputs = OutputNames(output_names);
-  const nb::dict given = FeedDict(input_feed);
-  NamedValues feeds;
-  std::vector<nb::object> owners;
-  owners.reserve(given.size());
-  for (const auto [key, feed] : given) {
-    std::string name;
-    if (!nb::try_cast(key, name)) {
-      Reject("an input's name must be a str, not " + std::string(nb::repr(key).c_str()));
-    }
-    Value value = model->Feed(name, nb::borrow(feed));
-    owners.push_back(std::move(value.owner));
-    feeds.emplace(std::move(name), std::move(value.value));
-  }
-
+  const Feeds feeds = model->FeedAll(input_feed);
   std::vector<OrtValue> results;
-  Interruptible(termination).Run([&](const RunOptions& options) {
-    results = model->session().Run(feeds, outputs, options);
+  Interruptible(termination).Run([&](RunOptions options) {
+    options.state = StateIn(state);
+    options.last_position_only = last_position_only;
+    results = model->session().Run(feeds.values, outputs, options);
   });
   nb::list list;
   for (OrtValue& result : results) list.append(Present(Value{std::move(result)}));
@@ -150,10 +128,11 @@ nb::class_<ModelHolder> DefineSession(nb::module_& module) {
            })
       .def("_load", &Load<std::filesystem::path>)
       .def("run", &Run<ToPython>, "output_names"_a.none(), "input_feed"_a.none(),
-           "run_options"_a.none() = nb::none(),
+           "run_options"_a.none() = nb::none(), nb::kw_only(), "state"_a.none() = nb::none(),
+           "last_position_only"_a = false,
            "Returns the named outputs, or all of them for None. Other threads run meanwhile.")
       .def("_run_for_values", &Run<AsValue>, "output_names"_a.none(), "input_feed"_a.none(),
-           "run_options"_a.none())
+           "run_options"_a.none(), "state"_a.none() = nb::none(), "last_position_only"_a = false)
       .def("_inputs", [](const ModelHolder& h) { return h.Get()->session().inputs(); })
       .def("_outputs", [](const ModelHolder& h) { return h.Get()->session().outputs(); })
       .def("_overridable_initializers",

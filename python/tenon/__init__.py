@@ -20,7 +20,7 @@ from tenon._errors import (
     Unsupported,
 )
 from tenon._memory import MemoryBudget
-from tenon._native import ExecutionMode, MemoryPlan, MemoryStats, ModelMetadata
+from tenon._native import ExecutionMode, MemoryPlan, MemoryStats, ModelMetadata, State
 from tenon._options import ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
 from tenon._providers import get_all_providers, get_available_providers, get_device
 from tenon._session import InferenceSession, NodeArg
@@ -51,6 +51,7 @@ __all__ = [
     "OutOfMemory",
     "RunOptions",
     "SessionOptions",
+    "State",
     "TimedOut",
     "Unsupported",
     "disable_telemetry_events",

@@ -3,7 +3,7 @@
 import numbers
 from collections.abc import Mapping, Sequence
 from datetime import timedelta
-from typing import Any
+from typing import Any, TypedDict
 
 from tenon import _native
 from tenon._errors import InvalidArgument
@@ -32,23 +32,48 @@ def to_duration(name: str, seconds: Any) -> timedelta:
     return timedelta(seconds=min(float(seconds), _MOST_SECONDS))
 
 
-def outline(
-    inputs: Inputs | None, dims: Mapping[str, int] | None, outputs: Sequence[str] | None
-) -> tuple[dict[str, list[int]], dict[str, Any], dict[str, int], list[str]]:
-    """A request as the native planner takes it: shapes, values, dimensions and outputs."""
-    if not isinstance(inputs, Mapping | None):
-        raise InvalidArgument(f"inputs must be a dict from names to shapes, not {inputs!r}")
-    if isinstance(outputs, str):
-        raise InvalidArgument(f"outputs must be a list of names, not {outputs!r}")
-    shapes: dict[str, list[int]] = {}
-    values: dict[str, Any] = {}
-    for name, given in (inputs or {}).items():
-        if isinstance(given, tuple | list):
-            shapes[name] = [_count(f'each size in the shape of "{name}"', size) for size in given]
-        else:
-            values[name] = given
-    sizes = {name: _count(f'dimension "{name}"', size) for name, size in (dims or {}).items()}
-    return shapes, values, sizes, list(outputs or ())
+class PlanDetails(TypedDict, total=False):
+    """What is known of a request besides its inputs."""
+
+    dims: Mapping[str, int] | None
+    outputs: Sequence[str] | None
+    state: _native.State | None
+    last_position_only: bool
+
+
+def to_sizes(dims: Mapping[str, int] | None) -> dict[str, int]:
+    return {name: _count(f'dimension "{name}"', size) for name, size in (dims or {}).items()}
+
+
+class Outline:
+    """A request as the native planner takes it."""
+
+    def __init__(
+        self,
+        inputs: Inputs | None,
+        dims: Mapping[str, int] | None = None,
+        outputs: Sequence[str] | None = None,
+        state: _native.State | None = None,
+        last_position_only: bool = False,
+    ) -> None:
+        if not isinstance(inputs, Mapping | None):
+            raise InvalidArgument(f"inputs must be a dict from names to shapes, not {inputs!r}")
+        if isinstance(outputs, str):
+            raise InvalidArgument(f"outputs must be a list of names, not {outputs!r}")
+        if not isinstance(state, _native.State | None):
+            raise InvalidArgument(f"state must come from create_state, not be {state!r}")
+        self.shapes: dict[str, list[int]] = {}
+        self.values: dict[str, Any] = {}
+        for name, given in (inputs or {}).items():
+            if isinstance(given, tuple | list):
+                what = f'each size in the shape of "{name}"'
+                self.shapes[str(name)] = [_count(what, size) for size in given]
+            else:
+                self.values[name] = given
+        self.dims = to_sizes(dims)
+        self.outputs = [str(name) for name in outputs or ()]
+        self.state = state
+        self.last_position_only = bool(last_position_only)
 
 
 class MemoryBudget(_native.Budget):

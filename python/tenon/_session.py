@@ -2,12 +2,12 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Unpack
 
 from tenon import _native
 from tenon._binding import IOBinding
 from tenon._errors import EPFail, InvalidArgument
-from tenon._memory import Inputs, outline, to_bytes
+from tenon._memory import Inputs, Outline, PlanDetails, to_bytes, to_sizes
 from tenon._options import RunOptions, SessionOptions
 from tenon._providers import CPU, CUDA, ProviderOptions, Providers, choose_cuda, warn_skipped
 from tenon._value import OrtValue, type_name
@@ -128,46 +128,54 @@ class InferenceSession(_native.Session):
         return [OrtValue(result) for result in results]
 
     def plan(
-        self,
-        inputs: Inputs | None = None,
-        *,
-        dims: Mapping[str, int] | None = None,
-        outputs: Sequence[str] | None = None,
+        self, inputs: Inputs | None = None, **details: Unpack[PlanDetails]
     ) -> _native.MemoryPlan:
         """The memory that a request will take. Runs nothing and allocates no arena.
 
         Each of `inputs` is a shape (a tuple or a list) or, if its elements decide a shape or a
         branch, the array itself. The other inputs take their shapes from `dims`, by the names of
-        their free dimensions.
+        their free dimensions. `outputs`, `state` and `last_position_only` are as in `run`.
         """
-        return self._plan(*outline(inputs, dims, outputs))
+        return self._plan(Outline(inputs, **details))
 
-    def plan_html(
-        self,
-        inputs: Inputs | None = None,
-        *,
-        dims: Mapping[str, int] | None = None,
-        outputs: Sequence[str] | None = None,
-    ) -> str:
+    def plan_html(self, inputs: Inputs | None = None, **details: Unpack[PlanDetails]) -> str:
         """The same plan, drawn as a self-contained page."""
-        return self._plan_page(*outline(inputs, dims, outputs)).decode(errors="replace")
+        return self._plan_page(Outline(inputs, **details)).decode(errors="replace")
 
     def largest(
         self,
         dimension: str,
         limit: int | str,
         inputs: Inputs | None = None,
-        *,
-        dims: Mapping[str, int] | None = None,
-        outputs: Sequence[str] | None = None,
+        **details: Unpack[PlanDetails],
     ) -> int:
         """The greatest size of one free dimension at which the plan fits in `limit`, or 0."""
-        return self._largest(dimension, to_bytes("limit", limit), *outline(inputs, dims, outputs))
+        return self._largest(dimension, to_bytes("limit", limit), Outline(inputs, **details))
+
+    def create_state(
+        self,
+        *,
+        capacity: int = 32768,
+        float16_cache: bool = False,
+        pairs: Mapping[str, str] | None = None,
+        dims: Mapping[str, int] | None = None,
+    ) -> _native.State:
+        """An empty cache of up to `capacity` positions, for `run(..., state=state)`.
+
+        `pairs` maps each input to the output that gives its next value. By default, each output
+        with "present" in its name goes to the input with "past" or "past_key_values" there.
+        """
+        return self._create_state(capacity, float16_cache, dict(pairs or {}), to_sizes(dims))
 
     def io_binding(self) -> IOBinding:
         return IOBinding(self)
 
     def run_with_iobinding(
-        self, iobinding: IOBinding, run_options: RunOptions | None = None
+        self,
+        iobinding: IOBinding,
+        run_options: RunOptions | None = None,
+        *,
+        state: _native.State | None = None,
+        last_position_only: bool = False,
     ) -> None:
-        iobinding._run(self, run_options)
+        iobinding._run(self, run_options, state, last_position_only)
