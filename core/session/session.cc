@@ -13,9 +13,9 @@
 namespace tenon {
 namespace {
 
-const absl::Status& StatusIn(const absl::Status& status) { return status; }
+absl::Status StatusIn(const absl::Status& status) { return status; }
 template <typename T>
-const absl::Status& StatusIn(const absl::StatusOr<T>& result) {
+absl::Status StatusIn(const absl::StatusOr<T>& result) {
   return result.status();
 }
 
