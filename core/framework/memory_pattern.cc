@@ -51,7 +51,8 @@ absl::Status MemoryPattern::Update(std::span<const Tensor> tensors, size_t reser
     fits &= wanted_[i].size <= buffers_[i].size && wanted_[i].heir == buffers_[i].heir &&
             wanted_[i].offset_in_heir == buffers_[i].offset_in_heir;
     placed_bytes += buffers_[i].size;
-    if ((wanted_bytes += wanted_[i].size) > size_t{1} << 62) {
+    wanted_bytes += wanted_[i].size;
+    if (wanted_bytes > size_t{1} << 62) {
       return absl::ResourceExhaustedError("the request's tensors outgrow the address space");
     }
   }
