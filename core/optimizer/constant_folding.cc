@@ -174,6 +174,10 @@ class Folder {
         model_.values[node.inputs[0]].constant->byte_size() > kSmallConstantBytes) {
       return NotImplemented("a weight that something else reads would be resident in both shapes");
     }
+    if (node.op_type == "DequantizeLinear" &&
+        model_.values[node.inputs[0]].constant->byte_size() > kSmallConstantBytes) {
+      return NotImplemented("a quantised weight stays quantised");
+    }
     if (!fills && !reshapes) return Compute(node, *op);
 
     TENON_ASSIGN_OR_RETURN(const ConstantArgs args,

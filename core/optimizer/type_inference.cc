@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "core/optimizer/quantized_lowering.h"
 
 namespace tenon {
 namespace {
@@ -151,6 +152,7 @@ absl::Status CheckOperators(const Model& model, const OpSet& ops) {
 }
 
 absl::Status InferTypes(Model& model, const OpSet& ops) {
+  TENON_RETURN_IF_ERROR(LowerFourBitConstants(model));
   TENON_RETURN_IF_ERROR(InferGraph(model, ops, model.graph));
   for (size_t i = 0; i < model.outputs.size(); ++i) {
     model.outputs[i].type = model.values[model.graph.outputs[i]].type;

@@ -1,7 +1,232 @@
+#include "core/ops/quantized.h"
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+#include "core/ops/indexing.h"
+#include "core/providers/cpu/converter.h"
 #include "core/providers/cpu/kernels.h"
+#include "core/providers/cpu/op_kernel.h"
+#include "core/providers/cpu/quantized.h"
+#include "core/providers/cpu/quantized_simd.h"
 
 namespace tenon::cpu {
+namespace {
 
-std::span<const KernelRow> QuantizedKernels() { return {}; }
+// Elements that are worth handing to a thread.
+constexpr int64_t kGrain = 1 << 15;
+constexpr int64_t kLongestRun = Block::kElements;
+
+using Floats = std::array<float, kLongestRun>;
+
+// Calls `body(element, run)` for runs that cover [begin, end) and fit in Floats.
+template <typename Body>
+void ForEachRun(const ScaleLayout& layout, int64_t begin, int64_t end, const Body& body) {
+  while (begin < end) {
+    ScaleLayout::Run run = layout.RunAt(begin);
+    run.count = std::min({run.count, end - begin, kLongestRun});
+    body(begin, run);
+    begin += run.count;
+  }
+}
+
+Interval LimitsOf(DataType integer) {
+  const auto count = static_cast<float>(1 << BitsPerElement(integer));
+  const bool is_signed = integer == DataType::kInt8 || integer == DataType::kInt16;
+  return is_signed ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
+}
+
+// Computes in float, whatever the types.
+class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
+ public:
+  explicit LinearQuantizationKernel(const KernelInfo& info)
+      : OpKernel(info),
+        routines_(ChooseInt8Routines()),
+        from_x_(info.input_type(0), DataType::kFloat32),
+        from_scale_(info.input_type(1), DataType::kFloat32),
+        from_zero_(info.input_type(info.has_input(2) ? 2 : 1), DataType::kFloat32),
+        to_y_(DataType::kFloat32, info.output_type(0)) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    TENON_ASSIGN_OR_RETURN(context.params<ScaleLayout>(), op().Geometry(context.inputs));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    context.threads->ForRanges(
+        context.outputs[0].size(), kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
+          ForEachRun(context.params<ScaleLayout>(), begin, end,
+                     [&](int64_t element, const auto& run) { Convert(context, element, run); });
+        });
+    return absl::OkStatus();
+  }
+
+ private:
+  void Convert(const ComputeContext& context, int64_t element, const ScaleLayout::Run& run) const {
+    const Args inputs = context.inputs;
+    const Tensor& output = context.outputs[0];
+    const int64_t scale_count = run.stride == 0 ? 1 : run.count;
+    Floats values;
+    Floats scales;
+    Floats zeros;
+    from_x_.Copy(inputs[0].data, element, 1, values.data(), 0, run.count);
+    from_scale_.Copy(inputs[1].data, run.first, 1, scales.data(), 0, scale_count);
+    if (inputs.has(2)) {
+      from_zero_.Copy(inputs[2].data, run.first, 1, zeros.data(), 0, scale_count);
+    } else {
+      std::fill_n(zeros.begin(), scale_count, 0.0F);
+    }
+    const Scaling scaling = {scales.data(), zeros.data(), run.stride};
+    if (op().direction() == LinearQuantizationOp::Direction::kQuantize) {
+      routines_.quantize(scaling, LimitsOf(output.type), values.data(), run.count);
+    } else {
+      routines_.dequantize(scaling, values.data(), run.count);
+    }
+    to_y_.Copy(values.data(), 0, 1, output.data, element, run.count);
+  }
+
+  const Int8Routines& routines_;
+  Converter from_x_;
+  Converter from_scale_;
+  Converter from_zero_;
+  Converter to_y_;
+};
+
+class DynamicQuantizeKernel final : public Kernel {
+ public:
+  explicit DynamicQuantizeKernel(const KernelInfo& /*info*/) : routines_(ChooseInt8Routines()) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    context.scratch_bytes = DivideRoundingUp(context.inputs[0].size(), kGrain) * sizeof(Interval);
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const float* const x = context.inputs[0].as<float>();
+    const int64_t size = context.inputs[0].size();
+    const std::span parts(reinterpret_cast<Interval*>(context.scratch),
+                          DivideRoundingUp(size, kGrain));
+    context.threads->ForRanges(size, kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
+      parts[begin / kGrain] = routines_.range_with_zero(x + begin, end - begin);
+    });
+    Interval range = {0, 0};
+    for (const Interval& part : parts) {
+      range = {std::min(range.low, part.low), std::max(range.high, part.high)};
+    }
+
+    const float step = (range.high - range.low) / 255;
+    const float scale = step > 0 ? step : 1;
+    // An infinite range makes the quotient NaN, which fmin drops.
+    const float zero = std::nearbyint(std::fmin(-range.low / scale, 255.0F));
+    *context.outputs[1].as<float>() = scale;
+    *context.outputs[2].as<uint8_t>() = static_cast<uint8_t>(zero);
+    context.threads->ForRanges(size, kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
+      routines_.quantize_to_bytes(x + begin, end - begin, scale, zero,
+                                  context.outputs[0].as<uint8_t>() + begin);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  const Int8Routines& routines_;
+};
+
+class GatherBlockQuantizedKernel final : public OpKernel<GatherBlockQuantizedOp> {
+ public:
+  explicit GatherBlockQuantizedKernel(const KernelInfo& info)
+      : OpKernel(info),
+        from_scale_(info.output_type(0), DataType::kFloat32),
+        to_y_(DataType::kFloat32, info.output_type(0)) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    TENON_ASSIGN_OR_RETURN(context.params<Table>(), op().Geometry(context.inputs));
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& table = context.params<Table>();
+    const AroundAxis data(table.shape, table.gather_axis);
+    const IntList indices(context.inputs[kIndices]);
+    for (int64_t i = 0; i < indices.size(); ++i) {
+      const int64_t index = indices[i];
+      if (index < -data.size || index >= data.size) return IndexOutOfRange(index, data.size);
+    }
+    const auto gather = [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t slice = begin; slice < end; ++slice) {
+        const int64_t index = (indices[slice % indices.size()] + data.size) % data.size;
+        const int64_t from = (slice / indices.size() * data.size + index) * data.inner;
+        ForEachRun(table.scales, from, from + data.inner, [&](int64_t element, const auto& run) {
+          Dequantize(context, element, run, slice * data.inner + element - from);
+        });
+      }
+    };
+    context.threads->ForRanges(data.outer * indices.size(), kGrain / 4 / data.inner, gather);
+    return absl::OkStatus();
+  }
+
+ private:
+  using Table = GatherBlockQuantizedOp::Table;
+  using enum GatherBlockQuantizedOp::Input;
+
+  int ZeroPoint(Args inputs, int64_t scale) const {
+    if (!inputs.has(kZeroPoints)) return 1 << (op().bits() - 1);
+    const int64_t scales_per_row = inputs[kScales].shape.back();
+    const int64_t row_start = scale / scales_per_row * inputs[kZeroPoints].shape.back();
+    return Unpack(inputs[kZeroPoints].as<uint8_t>() + row_start, scale % scales_per_row,
+                  op().bits());
+  }
+
+  void Dequantize(const ComputeContext& context, int64_t element, const ScaleLayout::Run& run,
+                  int64_t destination) const {
+    const Args inputs = context.inputs;
+    Floats scales;
+    Floats values;
+    from_scale_.Copy(inputs[kScales].data, run.first, 1, scales.data(), 0,
+                     run.stride == 0 ? 1 : run.count);
+    int zero = 0;
+    for (int64_t i = 0; i < run.count; ++i) {
+      if (i == 0 || run.stride != 0) zero = ZeroPoint(inputs, run.first + i);
+      const int integer = Unpack(inputs[kData].as<uint8_t>(), element + i, op().bits());
+      values[i] = static_cast<float>(integer - zero) * scales[i * run.stride];
+    }
+    to_y_.Copy(values.data(), 0, 1, context.outputs[0].data, destination, run.count);
+  }
+
+  Converter from_scale_;
+  Converter to_y_;
+};
+
+}  // namespace
+
+bool IsPackable(const KernelInfo& info, size_t input) {
+  // Every reader looks at all the others.
+  constexpr size_t kMostReaders = 1024;
+  if (info.constant(input) == nullptr) return false;
+  if (info.readers.empty()) return true;
+  const std::vector<Reader>& readers = info.readers[info.node.inputs[input]];
+  return readers.size() <= kMostReaders && std::ranges::all_of(readers, [&](const Reader& reader) {
+           return reader.node != nullptr && reader.node->op_type == info.node.op_type &&
+                  reader.input == input;
+         });
+}
+
+int64_t RowsPerBlock(int64_t row_bytes) {
+  constexpr int64_t kBlockBytes = 320 << 10;
+  constexpr int64_t kWholeTiles = 12;  // Of four rows or of six.
+  return std::clamp<int64_t>(kBlockBytes / (row_bytes + 1) / kWholeTiles, 4, 22) * kWholeTiles;
+}
+
+std::span<const KernelRow> QuantizedKernels() {
+  static constexpr KernelRow kRows[] = {
+      {"DequantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
+      {"DynamicQuantizeLinear", MakeOpKernel<DynamicQuantizeKernel>},
+      {"MatMulInteger", MakeMatMulInteger},
+      {"QuantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
+      {"com.microsoft.GatherBlockQuantized", MakeOpKernel<GatherBlockQuantizedKernel>},
+      {"com.microsoft.MatMulNBits", MakeMatMulNBits},
+  };
+  return kRows;
+}
 
 }  // namespace tenon::cpu

@@ -1,0 +1,356 @@
+// MatMulNBits. The arithmetic is in float or, at accuracy level 4, in integers.
+#include <algorithm>
+#include <array>
+#include <cstring>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include "core/framework/weight_store.h"
+#include "core/ops/quantized.h"
+#include "core/providers/cpu/block_grid.h"
+#include "core/providers/cpu/converter.h"
+#include "core/providers/cpu/gemm_simd.h"
+#include "core/providers/cpu/quantized.h"
+#include "core/providers/cpu/quantized_nbits_simd.h"
+
+namespace tenon::cpu {
+namespace {
+
+using enum MatMulNBitsOp::Input;
+using Zeros = NBitsLayout::Zeros;
+
+constexpr std::array kWeightInputs = {kB, kScales, kZeroPoints};
+
+constexpr int64_t kMostBlockColumns = 128;
+// With more rows of floats, it pays to decode the weights once for all of them.
+constexpr int64_t kFewRows = 3;
+// Rows of a panel that, as floats, stay in the first-level cache.
+constexpr int64_t kDecodedDepth = 256;
+// Elements of A that are worth handing to a thread.
+constexpr int64_t kGrain = 1 << 14;
+
+// Makes panels of the weights, the scales and the zero points as the operator takes them.
+class PanelPacker {
+ public:
+  // Where each of kWeightInputs starts. The last is null if there are no zero points.
+  using Sources = std::array<const std::byte*, kWeightInputs.size()>;
+
+  explicit PanelPacker(const KernelInfo& info)
+      : routines_(ChooseNBitsRoutines(MatrixOf(info).bits)),
+        layout_(MatrixOf(info), ZerosOf(info), routines_.panel_width),
+        scale_type_(info.input_type(kScales)),
+        zero_type_(info.has_input(kZeroPoints) ? info.input_type(kZeroPoints) : DataType::kUint8) {
+    const NBitsMatrix& matrix = layout_.matrix;
+    column_bytes_ = {matrix.column_bytes(), matrix.blocks() * BitsPerElement(scale_type_) / 8, 0};
+    if (layout_.zeros != Zeros::kImplied) {
+      column_bytes_.back() = matrix.ZerosPerColumn(zero_type_) * BitsPerElement(zero_type_) / 8;
+    }
+  }
+
+  const NBitsRoutines& routines() const { return routines_; }
+  const NBitsLayout& layout() const { return layout_; }
+
+  void Pack(Sources sources, int64_t first, int64_t columns, std::byte* panel) const {
+    for (size_t i = 0; i < sources.size(); ++i) sources[i] += first * column_bytes_[i];
+    const auto [weights, scales, zeros] = sources;
+    const NBitsMatrix& matrix = layout_.matrix;
+    if (columns < layout_.width) std::memset(panel, 0, layout_.panel_bytes);
+    routines_.transpose(weights, matrix.column_bytes() / 4, columns, panel);
+    PackFloats(scale_type_, scales, columns, panel + layout_.scales_offset);
+    std::byte* const packed_zeros = panel + layout_.zeros_offset;
+    if (layout_.zeros == Zeros::kFloats) PackFloats(zero_type_, zeros, columns, packed_zeros);
+    if (layout_.zeros != Zeros::kBytes) return;
+    for (int64_t column = 0, blocks = matrix.blocks(); column < columns; ++column) {
+      const auto* const bytes = reinterpret_cast<const uint8_t*>(zeros) + column * column_bytes_[2];
+      for (int64_t block = 0; block < blocks; ++block) {
+        packed_zeros[block * layout_.width + column] =
+            static_cast<std::byte>(Unpack(bytes, block, matrix.bits));
+      }
+    }
+  }
+
+  // All the panels, of constants whose shapes have been checked.
+  const Weight* PackConstants(const KernelInfo& info) const {
+    const std::array constants = {info.constant(kB), info.constant(kScales),
+                                  info.constant(kZeroPoints)};
+    const int64_t n = layout_.matrix.n;
+    const int64_t width = layout_.width;
+    const int64_t chunk_columns =
+        std::min(n, DivideRoundingUp(kReadChunkBytes, layout_.panel_bytes) * width);
+    const auto pack = [=, *this](std::byte* panel) -> absl::Status {
+      std::array<std::vector<std::byte>, kWeightInputs.size()> chunks;
+      for (int64_t first = 0; first < n; first += chunk_columns) {
+        const int64_t count = std::min(chunk_columns, n - first);
+        Sources sources = {};
+        for (size_t i = 0; i < chunks.size() && constants[i] != nullptr; ++i) {
+          chunks[i].resize(count * column_bytes_[i]);
+          TENON_RETURN_IF_ERROR(constants[i]->Read(first * column_bytes_[i], chunks[i]));
+          sources[i] = chunks[i].data();
+        }
+        for (int64_t column = 0; column < count; column += width, panel += layout_.panel_bytes) {
+          Pack(sources, column, std::min(width, count - column), panel);
+        }
+      }
+      return absl::OkStatus();
+    };
+
+    size_t staging_bytes = 0;
+    std::string format = absl::StrCat(layout_.matrix.bits, " bits in panels of ", width, " from");
+    for (size_t i = 0; i < constants.size() && constants[i] != nullptr; ++i) {
+      staging_bytes +=
+          chunk_columns * column_bytes_[i] + (i > 0 ? constants[i]->working_bytes() : 0);
+      absl::StrAppend(&format, " ", info.node.inputs[kWeightInputs[i]]);
+    }
+    return info.weights.Packed(*constants[0], format,
+                               DivideRoundingUp(n, width) * layout_.panel_bytes, staging_bytes,
+                               pack);
+  }
+
+ private:
+  static const NBitsMatrix& MatrixOf(const KernelInfo& info) {
+    return info.op_as<MatMulNBitsOp>().matrix();
+  }
+
+  static Zeros ZerosOf(const KernelInfo& info) {
+    if (!info.has_input(kZeroPoints)) return Zeros::kImplied;
+    return info.input_type(kZeroPoints) == DataType::kUint8 ? Zeros::kBytes : Zeros::kFloats;
+  }
+
+  void PackFloats(DataType type, const std::byte* from, int64_t columns, std::byte* to) const {
+    const int64_t blocks = layout_.matrix.blocks();
+    if (type == DataType::kFloat32) {
+      routines_.transpose(from, blocks, columns, to);
+      return;
+    }
+    const Converter& converter = type == DataType::kFloat16 ? from_float16_ : from_bfloat16_;
+    for (int64_t block = 0; block < blocks; ++block) {
+      converter.Copy(from, block, blocks, to, block * layout_.width, columns);
+    }
+  }
+
+  const NBitsRoutines& routines_;
+  NBitsLayout layout_;
+  DataType scale_type_;
+  DataType zero_type_;
+  std::array<int64_t, kWeightInputs.size()> column_bytes_;
+  Converter from_float16_{DataType::kFloat16, DataType::kFloat32};
+  Converter from_bfloat16_{DataType::kBFloat16, DataType::kFloat32};
+};
+
+class MatMulNBitsKernel final : public Kernel {
+ public:
+  MatMulNBitsKernel(const KernelInfo& info, bool packs)
+      : Kernel({.packed_inputs = packs ? InputSet{kB, kScales, kZeroPoints} : InputSet()}),
+        packer_(info),
+        routines_(packer_.routines()),
+        layout_(packer_.layout()),
+        gemm_(ChooseGemmRoutines()),
+        panels_(packs ? packer_.PackConstants(info) : nullptr),
+        to_float_(info.input_type(kA), DataType::kFloat32),
+        from_float_(DataType::kFloat32, info.input_type(kA)),
+        allows_integers_(info.op_as<MatMulNBitsOp>().allows_int8_activations()) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    auto& p = context.params<Params>();
+    const int64_t k = layout_.matrix.k;
+    const int64_t n = layout_.matrix.n;
+    const bool narrow = to_float_.changes_type();
+    p.m = context.inputs[kA].size() / k;
+    p.method = p.m > kFewRows ? Method::kDecodeOnce : Method::kDecodeForEachRow;
+    if (allows_integers_) p.method = Method::kIntegers;
+    // A group of rows then has no one scale.
+    if (context.inputs.has(kBlockIndices)) p.method = Method::kDecodeOnce;
+    const bool integers = p.method == Method::kIntegers;
+    const int64_t float_row_bytes = padded_k() * sizeof(float);
+    p.copies_a = narrow || (padded_k() != k && p.method != Method::kDecodeOnce);
+    p.a_row_bytes = p.copies_a ? float_row_bytes : k * sizeof(float);
+    if (integers) p.a_row_bytes = layout_.quantized_row_bytes;
+    p.grid = BlockGrid({1, p.m, n, k}, layout_.width, RowsPerBlock(p.a_row_bytes),
+                       kMostBlockColumns, context.threads);
+
+    int64_t bytes = 0;
+    const auto reserve = [&](bool needed, int64_t size) {
+      return std::exchange(bytes, bytes + (needed ? RoundUp(size, 64) : 0));
+    };
+    p.row_offset = reserve(integers && p.copies_a, float_row_bytes);
+    p.panel_offset = reserve(panels_ == nullptr, layout_.panel_bytes);
+    p.decoded_offset =
+        reserve(p.method == Method::kDecodeOnce, kDecodedDepth * gemm_.panel_width * sizeof(float));
+    p.c_offset = reserve(narrow, p.grid.block_rows() * p.grid.block_columns() * sizeof(float));
+    p.worker_bytes = std::exchange(bytes, bytes * context.threads);
+    p.a_offset = reserve(integers || p.copies_a, p.m * p.a_row_bytes);
+    p.bias_offset = reserve(narrow && context.inputs.has(kBias), n * sizeof(float));
+    context.scratch_bytes = bytes;
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& p = context.params<Params>();
+    TENON_RETURN_IF_ERROR(CheckBlockIndices(context.inputs));
+    const std::byte* const a = StageRows(context);
+    const float* bias = nullptr;
+    if (context.inputs.has(kBias)) {
+      bias = static_cast<const float*>(to_float_
+                                           .Read(context.inputs[kBias].data, 0, 1, layout_.matrix.n,
+                                                 context.scratch + p.bias_offset)
+                                           .data);
+    }
+    p.grid.ForEach(*context.threads, [&](const BlockGrid::Block& block, int worker) {
+      MultiplyBlock(context, block, a, bias, context.scratch + worker * p.worker_bytes);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  enum class Method { kIntegers, kDecodeForEachRow, kDecodeOnce };
+
+  struct Params {
+    int64_t m;
+    Method method;
+    bool copies_a;        // Into padded rows of floats.
+    int64_t a_row_bytes;  // In the form that the method reads.
+    BlockGrid grid;
+
+    // Each worker's part of the scratch comes first. It has those of these that are needed: a row
+    // of A as floats, a panel, some of its rows as floats, and a block of the result as floats.
+    int64_t row_offset;
+    int64_t panel_offset;
+    int64_t decoded_offset;
+    int64_t c_offset;
+    int64_t worker_bytes;
+    int64_t a_offset;
+    int64_t bias_offset;
+  };
+
+  int64_t padded_k() const { return layout_.groups * layout_.group_size; }
+
+  absl::Status CheckBlockIndices(Args inputs) const {
+    if (!inputs.has(kBlockIndices)) return absl::OkStatus();
+    const int64_t blocks = layout_.matrix.blocks();
+    for (const int32_t block : std::span(inputs[kBlockIndices].as<int32_t>(), layout_.matrix.k)) {
+      if (block < 0 || block >= blocks) {
+        return InvalidArgument("g_idx holds ", block, ", but there are ", blocks, " blocks");
+      }
+    }
+    return absl::OkStatus();
+  }
+
+  // A in the form that the method reads.
+  const std::byte* StageRows(const ComputeContext& context) const {
+    const auto& p = context.params<Params>();
+    const Tensor& a = context.inputs[kA];
+    const bool integers = p.method == Method::kIntegers;
+    if (!integers && !p.copies_a) return a.as<std::byte>();
+
+    const int64_t k = layout_.matrix.k;
+    std::byte* const staged = context.scratch + p.a_offset;
+    context.threads->ForRanges(p.m, kGrain / k, [&](int64_t begin, int64_t end, int worker) {
+      for (int64_t row = begin; row < end; ++row) {
+        std::byte* const out = staged + row * p.a_row_bytes;
+        auto* const copy = reinterpret_cast<float*>(
+            integers ? context.scratch + worker * p.worker_bytes + p.row_offset : out);
+        if (p.copies_a) {
+          to_float_.Copy(a.data, row * k, 1, copy, 0, k);
+          std::fill(copy + k, copy + padded_k(), 0.0F);
+        }
+        if (integers)
+          routines_.quantize_row(layout_, p.copies_a ? copy : a.as<float>() + row * k, out);
+      }
+    });
+    return staged;
+  }
+
+  const std::byte* PanelAt(Args inputs, int64_t column, int64_t columns, std::byte* room) const {
+    if (panels_) return panels_->as<std::byte>() + column / layout_.width * layout_.panel_bytes;
+    packer_.Pack({inputs[kB].as<std::byte>(), inputs[kScales].as<std::byte>(),
+                  inputs.has(kZeroPoints) ? inputs[kZeroPoints].as<std::byte>() : nullptr},
+                 column, columns, room);
+    return room;
+  }
+
+  void MultiplyBlock(const ComputeContext& context, const BlockGrid::Block& block,
+                     const std::byte* a, const float* bias, std::byte* scratch) const {
+    const auto& p = context.params<Params>();
+    const auto& [index, rows, columns] = block;
+    const int64_t n = layout_.matrix.n;
+    void* const y = context.outputs[0].data;
+    const int64_t corner = rows.begin * n + columns.begin;
+    auto* const c = static_cast<float*>(from_float_.Destination(y, corner, scratch + p.c_offset));
+
+    NBitsProduct product = {.rows = rows.size(),
+                            .a = a + rows.begin * p.a_row_bytes,
+                            .next_panel = panels_ ? layout_.panel_bytes : 0,
+                            .c_row_stride = from_float_.changes_type() ? columns.size() : n};
+    for (int64_t column = columns.begin; column < columns.end; column += layout_.width) {
+      product.columns = std::min(layout_.width, n - column);
+      product.panel = PanelAt(context.inputs, column, product.columns, scratch + p.panel_offset);
+      product.bias = bias ? bias + column : nullptr;
+      product.c = c + (column - columns.begin);
+      switch (p.method) {
+        case Method::kIntegers:
+          routines_.multiply_quantized(layout_, product);
+          break;
+        case Method::kDecodeForEachRow:
+          routines_.multiply_floats(layout_, product);
+          break;
+        case Method::kDecodeOnce:
+          DecodeAndMultiply(context, product, reinterpret_cast<float*>(scratch + p.decoded_offset));
+          break;
+      }
+    }
+    for (int64_t row = 0; row < rows.size(); ++row) {
+      from_float_.Flush(c + row * product.c_row_stride, y, corner + row * n, columns.size());
+    }
+  }
+
+  // A panel is never wider than those of the float product.
+  void DecodeAndMultiply(const ComputeContext& context, const NBitsProduct& product,
+                         float* decoded) const {
+    const int64_t k = layout_.matrix.k;
+    const int64_t a_stride = context.params<Params>().a_row_bytes / sizeof(float);
+    const int32_t* const block_of_row =
+        context.inputs.has(kBlockIndices) ? context.inputs[kBlockIndices].as<int32_t>() : nullptr;
+    GemmBlock block = {.rows = product.rows,
+                       .columns = product.columns,
+                       .a_strip_stride = a_stride * kTileRows,
+                       .b = decoded,
+                       .initial = {product.bias, 0, 1},
+                       .c = product.c,
+                       .c_row_stride = product.c_row_stride};
+    for (int64_t begin = 0; begin < k; begin += kDecodedDepth) {
+      block.depth = std::min(kDecodedDepth, k - begin);
+      block.a = {reinterpret_cast<const float*>(product.a) + begin, a_stride, 1};
+      routines_.dequantize(layout_, product.panel, block_of_row, begin, begin + block.depth,
+                           decoded, gemm_.panel_width);
+      gemm_.multiply(block);
+      block.initial = {product.c, product.c_row_stride, 1};
+    }
+  }
+
+  PanelPacker packer_;
+  const NBitsRoutines& routines_;
+  const NBitsLayout& layout_;
+  const GemmRoutines& gemm_;
+  const Weight* panels_;  // May be null.
+  Converter to_float_;
+  Converter from_float_;
+  bool allows_integers_;
+};
+
+}  // namespace
+
+KernelOr MakeMatMulNBits(const KernelInfo& info) {
+  bool packs = IsPackable(info, kB);
+  for (const int input : kWeightInputs) {
+    if (const Constant* constant = info.constant(input)) {
+      TENON_RETURN_IF_ERROR(
+          info.op_as<MatMulNBitsOp>().CheckShape(input, constant->type(), constant->shape()));
+    } else if (info.has_input(input)) {
+      packs = false;
+    }
+  }
+  return NewKernel<MatMulNBitsKernel>(info, packs);
+}
+
+}  // namespace tenon::cpu
