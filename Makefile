@@ -61,7 +61,7 @@ test-asan: ctest-asan
 test-tsan: ctest-tsan
 
 test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
-             $(MODELS)/gpt2.stamp build/libraries.stamp
+             $(MODELS)/gpt2.stamp $(MODELS)/vit/model.onnx $(MODELS)/tiny.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
 	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
@@ -168,6 +168,12 @@ $(DATA)/demo.stamp: $(SCRIPTS)/demo_case.py $(SCRIPTS)/minilm.py $(CASES) build/
 
 $(MODELS)/%/model.onnx: $(SCRIPTS)/export.py build/export.stamp
 	$(PEERS)/python -m onnxruntime_test.models.export $* $@
+
+$(MODELS)/tiny.stamp: $(SCRIPTS)/tiny_decoders.py $(SCRIPTS)/export.py build/export.stamp \
+                      build/libraries.stamp
+	$(PEERS)/python -m onnxruntime_test.models.tiny_decoders torch $(MODELS)/tiny
+	$(LIBRARIES)/python -m onnxruntime_test.models.tiny_decoders optimum $(MODELS)/tiny
+	touch $@
 
 $(MODELS)/resnet50.stamp: $(MODELS)/resnet50/model.onnx
 $(MODELS)/gpt2.stamp: $(MODELS)/gpt2/model.onnx

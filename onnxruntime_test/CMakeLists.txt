@@ -35,7 +35,7 @@ target_compile_options(tenon_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
 tenon_tests(common)
 tenon_tests(planner)
 tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
-tenon_tests(optimizer tenon_optimizer tenon_onnx_text)
+tenon_tests(optimizer tenon_session_test_support)
 tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
 tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter

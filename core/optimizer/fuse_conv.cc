@@ -120,10 +120,11 @@ void AbsorbAffines(Rewriter& rewriter, Node& conv) {
   }
   if (conv.outputs[0] == first_output) return;
 
+  rewriter.Note("Conv with scale and shift");
   conv.inputs.resize(3);
-  conv.inputs[2] = rewriter.AddConstant(conv, "bias", Constant::Of({channels}, total.shift));
+  conv.inputs[2] = rewriter.AddConstant("bias", Constant::Of({channels}, total.shift));
   if (total.scales()) {
-    conv.inputs[1] = rewriter.AddConstant(conv, "weights", Scaled(weights, std::move(total.scale)));
+    conv.inputs[1] = rewriter.AddConstant("weights", Scaled(weights, std::move(total.scale)));
   }
 }
 
@@ -133,6 +134,7 @@ void ExtendConv(Rewriter& rewriter, Node& node) {
   if (node.op_type != "Conv") return;
   AbsorbAffines(rewriter, node);
   if (rewriter.SoleReader(node, "Relu") == nullptr) return;
+  rewriter.Note("Conv with activation");
   rewriter.Absorb(node);
   node.op_type = "tenon.FusedConv";
   node.opset = kTenonOpset;

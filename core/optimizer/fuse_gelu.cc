@@ -40,10 +40,13 @@ Polynomial Product(const Polynomial& a, const Polynomial& b) {
   return product;
 }
 
-// To within the digits that people type for the constants.
-bool Near(const Polynomial& actual, const Polynomial& expected) {
-  return std::ranges::equal(actual, expected, [](const auto& a, const auto& e) {
-    return a.first == e.first && std::abs(a.second - e.second) <= 5e-6 * e.second;
+// To within the digits that people type for the constants, or that `type` keeps of two of them.
+bool Near(const Polynomial& actual, const Polynomial& expected, DataType type) {
+  const double tolerance = type == DataType::kFloat32   ? 5e-6
+                           : type == DataType::kFloat16 ? 0x1p-10
+                                                        : 0x1p-7;
+  return std::ranges::equal(actual, expected, [&](const auto& a, const auto& e) {
+    return a.first == e.first && std::abs(a.second - e.second) <= tolerance * e.second;
   });
 }
 
@@ -112,7 +115,9 @@ void RecognizeGelu(Rewriter& rewriter, Node& node) {
   if (linear == whole.end() || gated == whole.end()) return;
   const ValueId x = linear->first[0];
   const ValueId gate = gated->first[gated->first[0] == x ? 1 : 0];
-  if (!Near(whole, Product({{std::vector{x}, 0.5}}, {{{}, 1}, {std::vector{gate}, 1}}))) return;
+  const DataType type = rewriter.TypeOf(node.outputs[0]);
+  if (!Near(whole, Product({{std::vector{x}, 0.5}}, {{{}, 1}, {std::vector{gate}, 1}}), type))
+    return;
 
   const Node* erf = rewriter.PrivateMaker(gate, "Erf");
   const Node* sigmoid = erf != nullptr ? erf : rewriter.PrivateMaker(gate, "Tanh");
@@ -121,9 +126,10 @@ void RecognizeGelu(Rewriter& rewriter, Node& node) {
   const Polynomial argument = erf != nullptr
                                   ? Polynomial{{std::vector{x}, 1 / std::numbers::sqrt2}}
                                   : Polynomial{{std::vector{x}, k}, {{x, x, x}, k * 0.044715}};
-  if (!Near(expander.Expand(sigmoid->inputs[0]), argument)) return;
+  if (!Near(expander.Expand(sigmoid->inputs[0]), argument, type)) return;
   if (expander.constant_rank() > rewriter.Facts(x).min_rank) return;
 
+  rewriter.Note("GELU");
   node.op_type = "Gelu";
   node.inputs = {x};
   node.attributes = {{"approximate", std::string(erf != nullptr ? "none" : "tanh")}};

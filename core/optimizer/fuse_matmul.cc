@@ -19,7 +19,7 @@ std::string ActivationAfter(const Rewriter& rewriter, const Node& node) {
 
 // `sources` leads from the transpose of a float matrix to that constant. The Transpose may be in
 // any enclosing graph.
-void ReadThroughTransposes(const Model& model, Graph& graph,
+void ReadThroughTransposes(Model& model, Graph& graph,
                            std::unordered_map<ValueId, ValueId>& sources) {
   for (Node& node : graph.nodes) {
     for (Graph& subgraph : node.subgraphs) ReadThroughTransposes(model, subgraph, sources);
@@ -32,6 +32,7 @@ void ReadThroughTransposes(const Model& model, Graph& graph,
         sources[node.outputs[0]] = node.inputs[0];
       }
     } else if (node.op_type == "MatMul" && sources.contains(node.inputs[1])) {
+      model.fusions.push_back({"MatMul with transposed weights", node.name});
       node.inputs[1] = sources[node.inputs[1]];
       node.op_type = "tenon.FusedMatMul";
       node.opset = kTenonOpset;
@@ -56,6 +57,7 @@ void ExtendMatMul(Rewriter& rewriter, Node& node) {
   const std::optional<ValueId> bias = rewriter.AbsorbAlongLastAxis(node, "Add");
   const std::string activation = ActivationAfter(rewriter, node);
   if (!bias && activation.empty()) return;
+  rewriter.Note(activation.empty() ? "MatMul with bias" : "MatMul with activation");
   if (bias) node.inputs.push_back(*bias);
   if (!activation.empty()) rewriter.Absorb(node);
   node.op_type = "tenon.FusedMatMul";

@@ -2,6 +2,8 @@
 
 #include <array>
 
+#include "core/optimizer/no_ops.h"
+
 namespace tenon {
 
 void Fuse(Model& model) {
@@ -11,6 +13,22 @@ void Fuse(Model& model) {
   Rewriter::Apply(model, std::array{ExtendConv, ExtendLayerNorm, ExtendMatMul});
 }
 
-void FuseTransformers(Model& /*model*/) {}
+bool FuseTransformers(Model& model) {
+  const auto apply = [&](auto... rules) {
+    Rewriter::Apply(model, std::array{rules...}, Rewriter::Types::kNarrowToo);
+  };
+  RemoveNoOps(model);
+  apply(RecognizeGelu, RecognizeLayerNorm);
+
+  const size_t values_before = model.values.size();
+  apply(RecognizeRmsNorm, AbsorbCastsAroundNorm, AbsorbNormParameter, RecognizeGatedSilu,
+        RecognizeRotary, RecognizePartialRotary);
+  // The nodes that a rotary's guard watches have stopped reading the norm's elements only now.
+  apply(AbsorbHeadNorm);
+  PairRotaries(model);
+  apply(RecognizeAttention, ExtendOnnxAttention);
+  apply(AbsorbResidual);
+  return model.values.size() > values_before;  // Each of those rules adds some.
+}
 
 }  // namespace tenon

@@ -1,6 +1,7 @@
 #include "core/optimizer/liveness.h"
 
 #include <algorithm>
+#include <ranges>
 #include <utility>
 
 namespace tenon {
@@ -17,6 +18,21 @@ void CountGraph(const Graph& graph, std::vector<int64_t>& reads) {
   for (const Node& node : graph.nodes) {
     Count(node.inputs, reads);
     for (const Graph& subgraph : node.subgraphs) CountGraph(subgraph, reads);
+  }
+}
+
+void CountElementsOfGraph(const Graph& graph, std::vector<int64_t>& reads) {
+  Count(graph.outputs, reads);
+  const auto is_read = [&](ValueId id) { return id != kOmitted && reads[id] > 0; };
+  for (const Node& node : std::views::reverse(graph.nodes)) {
+    if (node.op_type == "Shape" || node.op_type == "Size") continue;
+    if (node.subgraphs.empty() && std::ranges::none_of(node.outputs, is_read)) continue;
+    if (node.op_type == "tenon.Guard") {
+      ++reads[node.inputs[0]];
+    } else {
+      Count(node.inputs, reads);
+    }
+    for (const Graph& subgraph : node.subgraphs) CountElementsOfGraph(subgraph, reads);
   }
 }
 
@@ -40,6 +56,12 @@ void Sweep(Graph& graph, std::vector<int64_t>& reads) {
 std::vector<int64_t> CountReads(const Model& model) {
   std::vector<int64_t> reads(model.values.size());
   CountGraph(model.graph, reads);
+  return reads;
+}
+
+std::vector<int64_t> CountElementReads(const Model& model) {
+  std::vector<int64_t> reads(model.values.size());
+  CountElementsOfGraph(model.graph, reads);
   return reads;
 }
 

@@ -1,5 +1,7 @@
 #include "core/optimizer/optimizer.h"
 
+#include <optional>
+
 #include "core/optimizer/constant_folding.h"
 #include "core/optimizer/fusion.h"
 #include "core/optimizer/liveness.h"
@@ -17,9 +19,12 @@ absl::Status Optimize(Model& model, const OptimizerOptions& options) {
     RemoveDeadCode(model);
   }
   if (options.fuse) Fuse(model);
-  const Model unguarded = model;
-  if (options.fuse_transformers) FuseTransformers(model);
-  if (options.add_variants) AddVariants(model, unguarded);
+  std::optional<Model> unguarded;
+  if (options.fuse_transformers) {
+    unguarded = model;
+    if (!FuseTransformers(model)) unguarded.reset();
+  }
+  if (options.add_variants) AddVariants(model, unguarded ? &*unguarded : nullptr);
   return absl::OkStatus();
 }
 

@@ -10,8 +10,9 @@ namespace {
 
 // Only the operators that are found around the fused patterns; of any other, nothing is known.
 constexpr std::string_view kKeepShape[] = {
-    "Cast",    "Dropout", "Erf",  "Gelu", "Identity",          "Relu",
-    "Sigmoid", "Softmax", "Sqrt", "Tanh", "LayerNormalization"};
+    "Cast",       "Dropout", "Erf",  "Gelu", "Identity",           "Relu",
+    "Sigmoid",    "Softmax", "Sqrt", "Tanh", "LayerNormalization", "RMSNormalization",
+    "tenon.Guard"};
 constexpr std::string_view kBroadcast[] = {"Add", "Div", "Mul", "Pow", "Sub", "Sum", "Where"};
 
 ShapeFacts Of(std::span<const int64_t> shape) {

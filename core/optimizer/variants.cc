@@ -13,12 +13,6 @@
 namespace tenon {
 namespace {
 
-bool HasGuard(const Graph& graph) {
-  return std::ranges::any_of(graph.nodes, [](const Node& node) {
-    return node.op_type == "tenon.Guard" || std::ranges::any_of(node.subgraphs, HasGuard);
-  });
-}
-
 // Copies nodes of `from` for `to`, with new values for all that they make.
 class Cloner {
  public:
@@ -123,7 +117,7 @@ void AddOutputs(Model& model, const Variant& variant, std::span<const ValueId> o
 
 }  // namespace
 
-void AddVariants(Model& model, const Model& unguarded) {
+void AddVariants(Model& model, const Model* unguarded) {
   const auto logits = std::ranges::find_if(model.outputs, [](const ValueInfo& output) {
     return output.name == "logits" && output.type.is_tensor() &&
            (!output.shape || output.shape->size() == 3);
@@ -133,21 +127,24 @@ void AddVariants(Model& model, const Model& unguarded) {
     AddOutputs(model, {.unguarded = without_guards, .last_position = true},
                CutToLastPosition(model, model.graph, outputs, logits - model.outputs.begin()));
   };
-  const bool guarded = HasGuard(model.graph);
   add_last_position(false, std::vector(model.graph.outputs));
-  if (!guarded) return;
+  if (unguarded == nullptr) return;
 
-  Cloner cloner(unguarded, model);
-  for (const Node& node : unguarded.graph.nodes) model.graph.nodes.push_back(cloner.Clone(node));
-  std::vector<ValueId> outputs = unguarded.graph.outputs;
+  Cloner cloner(*unguarded, model);
+  for (const Node& node : unguarded->graph.nodes) model.graph.nodes.push_back(cloner.Clone(node));
+  std::vector<ValueId> outputs = unguarded->graph.outputs;
   for (ValueId& id : outputs) id = cloner.Use(id);
   AddOutputs(model, {.unguarded = true}, outputs);
   add_last_position(true, outputs);
 }
 
 Model WithoutVariants(Model model) {
+  std::vector<ValueId>& outputs = model.graph.outputs;
+  if (const auto found = model.variants.find({.unguarded = true}); found != model.variants.end()) {
+    outputs.erase(outputs.begin(), outputs.begin() + found->second);
+  }
   model.variants.clear();
-  model.graph.outputs.resize(model.outputs.size());
+  outputs.resize(model.outputs.size());
   RemoveDeadCode(model);
   return model;
 }

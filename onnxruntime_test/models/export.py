@@ -1,14 +1,30 @@
-"""Exports a trained PyTorch model to ONNX. Needs requirements/export.txt."""
+"""Exports a PyTorch model to ONNX. Needs requirements/export.txt."""
 
 import argparse
 from pathlib import Path
+from typing import Any
 
 import torch
 import transformers
 
 OPSET = 18
 CLASSIFIERS = {"resnet50": "microsoft/resnet-50", "vit": "google/vit-base-patch16-224"}
-DECODERS = {"gpt2": "openai-community/gpt2"}
+DECODERS = {"gpt2": "openai-community/gpt2", "distilgpt2": "distilbert/distilgpt2"}
+# These get random weights.
+ARCHITECTURES = {
+    "smollm2": transformers.LlamaConfig(
+        vocab_size=49152,
+        hidden_size=576,
+        intermediate_size=1536,
+        num_hidden_layers=30,
+        num_attention_heads=9,
+        num_key_value_heads=3,
+        max_position_embeddings=8192,
+        rms_norm_eps=1e-5,
+        rope_theta=100000.0,
+        tie_word_embeddings=True,
+    )
+}
 
 
 class Classifier(torch.nn.Module):
@@ -66,34 +82,64 @@ def cache_names(model: torch.nn.Module) -> list[str]:
 def cache_shape(model: torch.nn.Module, batch: int, length: int) -> tuple[int, int, int, int]:
     heads = model.config.num_attention_heads
     cached_heads = getattr(model.config, "num_key_value_heads", heads)
-    return batch, cached_heads, length, model.config.hidden_size // heads
+    head_size = getattr(model.config, "head_dim", None) or model.config.hidden_size // heads
+    return batch, cached_heads, length, head_size
 
 
-def export_decoder(model: torch.nn.Module) -> torch.onnx.ONNXProgram:
-    names = cache_names(model)
+def decoder_example(model: torch.nn.Module) -> tuple[Any, ...]:
     # The exporter bakes in any example size that is 1 or equals another.
     batch, new, old = 2, 3, 5
-    example = (
+    return (
         torch.zeros(batch, new, dtype=torch.int64),
         torch.ones(batch, old + new, dtype=torch.int64),
         torch.arange(old, old + new).repeat(batch, 1),
-        [torch.zeros(cache_shape(model, batch, old)) for _ in names],
+        [
+            torch.zeros(cache_shape(model, batch, old), dtype=model.dtype)
+            for _ in cache_names(model)
+        ],
     )
-    tokens = {0: "batch", 1: "sequence"}
+
+
+def decoder_names(model: torch.nn.Module) -> tuple[list[str], list[str]]:
+    """Of the inputs, and of the outputs."""
+    names = cache_names(model)
+    return (
+        ["input_ids", "attention_mask", "position_ids", *(f"past_key_values.{n}" for n in names)],
+        ["logits", *(f"present.{n}" for n in names)],
+    )
+
+
+TOKEN_AXES = {0: "batch", 1: "sequence"}
+MASK_AXES = {0: "batch", 1: "total_sequence"}
+PAST_AXES = {0: "batch", 2: "past_sequence"}
+
+
+def export_decoder(model: torch.nn.Module, opset: int = OPSET) -> torch.onnx.ONNXProgram:
+    inputs, outputs = decoder_names(model)
     return torch.onnx.export(
         Decoder(model).eval(),
-        example,
-        input_names=["input_ids", "attention_mask", "position_ids"]
-        + [f"past_key_values.{name}" for name in names],
-        output_names=["logits"] + [f"present.{name}" for name in names],
-        dynamic_shapes=(
-            tokens,
-            {0: "batch", 1: "total_sequence"},
-            tokens,
-            [{0: "batch", 2: "past_sequence"} for _ in names],
-        ),
-        opset_version=OPSET,
+        decoder_example(model),
+        input_names=inputs,
+        output_names=outputs,
+        dynamic_shapes=(TOKEN_AXES, MASK_AXES, TOKEN_AXES, [PAST_AXES for _ in inputs[3:]]),
+        opset_version=opset,
         verbose=False,
+    )
+
+
+def trace_decoder(model: torch.nn.Module, out: Path) -> None:
+    """Like export_decoder, by the TorchScript exporter."""
+    inputs, outputs = decoder_names(model)
+    axes = [TOKEN_AXES, MASK_AXES, TOKEN_AXES, *(PAST_AXES for _ in inputs[3:])]
+    torch.onnx.export(
+        Decoder(model).eval(),
+        decoder_example(model),
+        out,
+        input_names=inputs,
+        output_names=outputs,
+        dynamic_axes=dict(zip(inputs, axes, strict=True)),
+        opset_version=OPSET,
+        dynamo=False,
     )
 
 
@@ -101,12 +147,15 @@ def export(name: str) -> torch.onnx.ONNXProgram:
     if name in CLASSIFIERS:
         load = transformers.AutoModelForImageClassification.from_pretrained
         return export_classifier(load(CLASSIFIERS[name]))
+    if name in ARCHITECTURES:
+        torch.manual_seed(0)
+        return export_decoder(transformers.AutoModelForCausalLM.from_config(ARCHITECTURES[name]))
     return export_decoder(transformers.AutoModelForCausalLM.from_pretrained(DECODERS[name]))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("name", choices=[*CLASSIFIERS, *DECODERS])
+    parser.add_argument("name", choices=[*CLASSIFIERS, *DECODERS, *ARCHITECTURES])
     parser.add_argument("out", type=Path, help="the .onnx file to write")
     args = parser.parse_args()
     args.out.parent.mkdir(parents=True, exist_ok=True)

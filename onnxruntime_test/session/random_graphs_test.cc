@@ -15,11 +15,17 @@ struct Baseline {
   std::vector<NamedValues> feeds;
   std::vector<std::vector<OrtValue>> results;
 
-  explicit Baseline(const TestCase& graph) {
-    const InferenceSession session(
-        graph.model, Verified({.intra_op_num_threads = 1, .enable_mem_reuse = false}));
+  // A session with a device makes fewer fusions, and so rounds otherwise, even if it takes no node.
+  explicit Baseline(const TestCase& graph, bool with_device = false) {
+    const SessionOptions options = Verified({.intra_op_num_threads = 1, .enable_mem_reuse = false});
+    const InferenceSession session(graph.model, options);
+    const auto beside_device =
+        with_device ? OpenFileInside(graph.model, options,
+                                     std::make_unique<TestDevice>(TestDeviceOptions{.share = 0}))
+                    : nullptr;
     for (const auto& data_set : graph.data_sets) {
-      results.push_back(session.Run(feeds.emplace_back(ReadInputs(data_set, session))));
+      const NamedValues& feed = feeds.emplace_back(ReadInputs(data_set, session));
+      results.push_back(with_device ? RunAll(*beside_device, feed) : session.Run(feed));
     }
   }
 
@@ -242,7 +248,7 @@ TEST_F(RandomGraphs, NorDoesSplittingThemOverADevicesStreams) {
       together += segment.together;
       apart += segment.apart;
     }
-    baseline.ExpectMatchedBy(*session);
+    Baseline(graph, /*with_device=*/true).ExpectMatchedBy(*session);
   });
   EXPECT_GE(2 * sharing, graphs_.size());
   std::cout << sharing << " of " << graphs_.size()

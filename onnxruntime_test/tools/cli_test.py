@@ -268,6 +268,8 @@ def test_inspect(tenon, make_case):
         "outputs": [{"name": "scores", "type": "float", "shape": ["batch", 4]}],
         "operators": [{"name": op, "count": n, "supported": True} for op, n in counts.items()],
         "weights": [{"type": "float", "tensors": 3, "bytes": (8 * 48 + 48 + 48 * 4) * 4}],
+        "fusions": [],
+        "not_fused": [],
         "error": None,
     }
     assert len(steps) == 5
@@ -276,6 +278,27 @@ def test_inspect(tenon, make_case):
     text = tenon("inspect", model).stdout
     assert "features  float  [batch,8]" in text
     assert "tenon.FusedMatMul" in text
+
+
+def test_inspect_shows_what_fused_and_why_not(tenon):
+    model = from_text("""g (float[1,2,n,4] x) => (float[] y, float[] second) {
+        t = Transpose<perm = [0, 1, 3, 2]>(x)
+        s = MatMul(x, t)
+        first = Softmax(s)
+        h = MatMul(first, x)
+        u = MatMul(h, t)
+        second = Softmax(u)
+        [weigh] y = MatMul(second, x)
+    }""")
+    reason = "something else reads the probabilities"
+    report = json.loads(tenon("inspect", model, "--json").stdout)
+    assert report["fusions"] == [{"name": "attention", "count": 1}]
+    assert report["not_fused"] == [
+        {"name": "attention", "count": 1, "reason": reason, "first_node": "weigh"}
+    ]
+    assert [step["operator"] for step in report["steps"]].count("Softmax") == 1
+    text = " ".join(tenon("inspect", model).stdout.split())
+    assert f"Fused attention 1 Not fused attention 1 {reason} (first at weigh)" in text
 
 
 def test_inspect_shows_kinds_and_subgraphs(tenon):

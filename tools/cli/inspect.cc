@@ -1,9 +1,10 @@
-// `tenon inspect`: what a model holds, and the steps that would run it.
+// `tenon inspect`: what a model holds, what is fused, and the steps that would run it.
 
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
 #include <span>
+#include <string>
 #include <utility>
 
 #include "absl/strings/str_join.h"
@@ -25,10 +26,18 @@ struct Weights {
   size_t bytes = 0;
 };
 
+// How often one fusion was made, or refused for one reason.
+struct Tally {
+  int64_t count = 0;
+  std::string first_node;
+};
+
 // Each stage of loading adds to it, so a model that cannot run still has the earlier parts.
 struct Report {
   ModelOutline outline;
   std::map<DataType, Weights> weights;
+  std::map<std::string, Tally> fusions;
+  std::map<std::pair<std::string, std::string>, Tally> refusals;  // By fusion and reason.
   std::vector<StepSummary> steps;
   absl::Status status;
 };
@@ -77,6 +86,10 @@ Report Examine(const ModelFlags& flags) {
   if (session.ok()) {
     report.outline.outputs = (*session)->interface().outputs();
     report.steps = SummarizeSteps((*session)->usual_plan(), (*session)->runtime());
+    for (const auto& [fusion, node, refusal] : (*session)->fusions()) {
+      Tally& tally = refusal.empty() ? report.fusions[fusion] : report.refusals[{fusion, refusal}];
+      if (tally.count++ == 0) tally.first_node = node;
+    }
   }
   return report;
 }
@@ -124,11 +137,24 @@ Json ToJson(const Report& report) {
     weights.push_back(
         {{"type", DataTypeName(type)}, {"tensors", sum.tensors}, {"bytes", sum.bytes}});
   }
+  Json fusions = Json::array();
+  for (const auto& [name, tally] : report.fusions) {
+    fusions.push_back({{"name", name}, {"count", tally.count}});
+  }
+  Json refusals = Json::array();
+  for (const auto& [refusal, tally] : report.refusals) {
+    refusals.push_back({{"name", refusal.first},
+                        {"count", tally.count},
+                        {"reason", refusal.second},
+                        {"first_node", tally.first_node}});
+  }
   return {{"opsets", report.outline.opsets},
           {"inputs", ToJson(report.outline.inputs)},
           {"outputs", ToJson(report.outline.outputs)},
           {"operators", std::move(operators)},
           {"weights", std::move(weights)},
+          {"fusions", std::move(fusions)},
+          {"not_fused", std::move(refusals)},
           {"steps", ToJson(report.steps)},
           {"error", report.status.ok() ? Json() : Json(report.status.message())}};
 }
@@ -162,6 +188,20 @@ void AddRows(std::span<const StepSummary> steps, const std::string& prefix, Tabl
   }
 }
 
+void PrintFusions(const Report& report) {
+  Table fusions;
+  for (const auto& [name, tally] : report.fusions) {
+    fusions.push_back({name, absl::StrCat(tally.count)});
+  }
+  Table refusals;
+  for (const auto& [refusal, tally] : report.refusals) {
+    refusals.push_back({refusal.first, absl::StrCat(tally.count),
+                        absl::StrCat(refusal.second, " (first at ", tally.first_node, ")")});
+  }
+  if (!fusions.empty()) PrintTable("Fused", std::move(fusions));
+  if (!refusals.empty()) PrintTable("Not fused", std::move(refusals));
+}
+
 void Print(const Report& report) {
   Table opsets;
   for (const auto& [domain, version] : report.outline.opsets) {
@@ -183,6 +223,7 @@ void Print(const Report& report) {
   PrintTable("Operators", std::move(operators));
   PrintTable("Weights", std::move(weights));
   if (report.status.ok()) {
+    PrintFusions(report);
     Table steps = {{"#", "kind", "provider", "stream", "operator", "name"}};
     AddRows(report.steps, "", steps);
     PrintTable("Steps", std::move(steps));
