@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <string>
 
+#include "core/ops/attention_contrib.h"
 #include "core/ops/registry.h"
 #include "core/ops/type_class.h"
 
@@ -28,15 +29,16 @@ int64_t ReadReach(NodeReader& node, std::string_view name) {
 
 }  // namespace
 
-AttentionOp::AttentionOp(NodeReader& node, int past_key, HeadAxes kv_axes, int beams,
-                         InputSet value_inputs)
-    : Op({.value_inputs = value_inputs,
-          .carries = {Carry{past_key, 1, kv_axes.batch, kv_axes.position, beams},
-                      Carry{past_key + 1, 2, kv_axes.batch, kv_axes.position, beams}}}),
-      kv_axes_(kv_axes) {
-  if (node.has_input(past_key) != node.has_input(past_key + 1)) {
+AttentionOp::AttentionOp(NodeReader& node, const OpTraits& traits) : Op(traits) {
+  const auto& [keys, values] = traits.carries;
+  if (values.input >= 0 && node.has_input(keys.input) != node.has_input(values.input)) {
     node.Fail(InvalidModel("past_key and past_value must come together"));
   }
+}
+
+std::array<Carry, 2> AttentionOp::PairOfCarries(int past_key, HeadAxes axes, int beams) {
+  return {Carry{past_key, 1, axes.batch, axes.position, beams},
+          Carry{past_key + 1, 2, axes.batch, axes.position, beams}};
 }
 
 absl::Status AttentionOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
@@ -96,8 +98,9 @@ absl::Status AttentionOp::AddPasts(Args inputs, AttentionLayout& layout) const {
 }
 
 FusedAttentionOp::FusedAttentionOp(NodeReader& node)
-    : AttentionOp(node, 5, ReadAxes(node, "kv_axes"), 7) {
+    : AttentionOp(node, {.carries = PairOfCarries(5, ReadAxes(node, "kv_axes"), 7)}) {
   using enum ScoreRule::Zeros;
+  kv_axes_ = ReadAxes(node, "kv_axes");
   output_axes_ = ReadAxes(node, "output_axes");
   rule_.scale = node.Float("scale", 1);
   rule_.softcap = node.Float("softcap", 0);
@@ -140,7 +143,7 @@ absl::Status FusedAttentionOp::Fit(Args inputs, AttentionLayout& layout) const {
 }
 
 StandardAttentionOp::StandardAttentionOp(NodeReader& node)
-    : AttentionOp(node, 4), pads_mask_(node.opset() >= 24) {
+    : AttentionOp(node, {.carries = PairOfCarries(4)}), pads_mask_(node.opset() >= 24) {
   if (node.Int("q_num_heads", 0) != 0) heads_ = ReadHeads(node, "q_num_heads");
   if (node.Int("kv_num_heads", 0) != 0) kv_heads_ = ReadHeads(node, "kv_num_heads");
   rule_.scale = node.Find<float>("scale");
@@ -243,6 +246,9 @@ std::span<const OpRow> AttentionOps() {
   static constexpr OpRow kRows[] = {
       {"Attention", {3, 7}, {1, 4}, New<StandardAttentionOp>},
       {"TensorScatter", {2, 3}, {1, 1}, New<TensorScatterOp>},
+      {"com.microsoft.Attention", {2, 7}, {1, 2}, New<ProjectedAttentionOp>},
+      {"com.microsoft.GroupQueryAttention", {1, 17}, {1, 4}, New<GroupQueryAttentionOp>},
+      {"com.microsoft.MultiHeadAttention", {1, 10}, {1, 4}, New<MultiHeadAttentionOp>},
       {"tenon.Attention", {3, 8}, {1, 3}, New<FusedAttentionOp>},
   };
   return kRows;

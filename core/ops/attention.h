@@ -1,8 +1,9 @@
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <initializer_list>
-#include <optional>
+#include <string_view>
 
 #include "core/ops/attention_layout.h"
 #include "core/ops/node_reader.h"
@@ -23,11 +24,11 @@ class AttentionOp : public Op {
   const ScoreRule& rule() const { return rule_; }
 
  protected:
-  // The pasts are input `past_key` and the next.
-  AttentionOp(NodeReader& node, int past_key, HeadAxes kv_axes = {}, int beams = -1,
-              InputSet value_inputs = {});
-  explicit AttentionOp(const OpTraits& traits) : Op(traits) {}
+  // The carries among `traits` say where the pasts are.
+  AttentionOp(NodeReader& node, const OpTraits& traits);
 
+  // For pasts at input `past_key` and the next.
+  static std::array<Carry, 2> PairOfCarries(int past_key, HeadAxes axes = {}, int beams = -1);
   // A positive number of heads.
   static int64_t ReadHeads(NodeReader& node, std::string_view name);
   // Each of these inputs is omitted or of the type of the first, a floating-point one.

@@ -7,6 +7,7 @@
 #include <numeric>
 #include <span>
 
+#include "core/providers/cpu/attention_contrib.h"
 #include "core/providers/cpu/attention_step.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/op_kernel.h"
@@ -202,6 +203,9 @@ std::span<const KernelRow> AttentionKernels() {
   static constexpr KernelRow kRows[] = {
       {"Attention", MakeAttentionKernel<StandardAttentionKernel>},
       {"TensorScatter", MakeOpKernel<TensorScatterKernel>},
+      {"com.microsoft.Attention", MakeProjectedAttention},
+      {"com.microsoft.GroupQueryAttention", MakeGroupQueryAttention},
+      {"com.microsoft.MultiHeadAttention", MakeMultiHeadAttention},
       {"tenon.Attention", MakeAttentionKernel<FusedAttentionKernel>},
   };
   return kRows;
