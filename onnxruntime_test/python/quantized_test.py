@@ -146,6 +146,21 @@ def test_gather_from_four_bit_constants(signed, zeros):
         assert_array_equal(*run_both(model_of([node], feeds, constants), feeds)[0])
 
 
+def test_the_dynamic_int8_form_is_exact():
+    from onnx import helper
+
+    random = np.random.default_rng(1)
+    # Within 7 bits, as exporters keep them, since ONNX Runtime's sums may saturate otherwise.
+    constants = {"b": random.integers(-64, 64, (385, 70), np.int8)}
+    nodes = [
+        helper.make_node("DynamicQuantizeLinear", ["x"], ["y_bytes", "y_scale", "y_zero"]),
+        helper.make_node("MatMulInteger", ["y_bytes", "b", "y_zero"], ["y"]),
+    ]
+    feeds = {"x": random.normal(1, 3, (3, 100, 385)).astype(np.float32)}
+    for actual, expected in run_both(model_of(nodes, feeds, constants), feeds):
+        assert_array_equal(actual, expected, strict=True)
+
+
 def test_a_tied_table_is_resident_once():
     from onnx import helper
 
@@ -214,6 +229,12 @@ def to_four_bits(source, destination):
     onnx.save(model, destination)
 
 
+def cosines(a, b, feeds):
+    """Of the sentence embeddings that two sets of hidden states give."""
+    a, b = ((x * feeds["attention_mask"][..., None]).sum(1) for x in (a, b))
+    return (a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)
+
+
 @pytest.mark.parametrize("form", ["int8", "q4"])
 def test_trained_minilm(form, tmp_path):
     from huggingface_hub import hf_hub_download
@@ -226,10 +247,27 @@ def test_trained_minilm(form, tmp_path):
         path = str(tmp_path / "model_q4.onnx")
         to_four_bits(hf_hub_download(minilm.REPOSITORY, "onnx/model.onnx"), path)
     feeds = minilm.encode(SENTENCES)
-    mask = feeds["attention_mask"][..., None]
-    ours, theirs = ((states * mask).sum(1) for states in run_both(path, feeds)[0])
-    cosines = (ours * theirs).sum(1) / np.linalg.norm(ours, axis=1) / np.linalg.norm(theirs, axis=1)
+    least = cosines(*run_both(path, feeds)[0], feeds).min()
     ratio = weight_bytes(path, batch_size=1, sequence_length=8) / Path(path).stat().st_size
-    print(f"{form}: least cosine {cosines.min():.7f}, weights {ratio:.3f} of the file")
-    assert cosines.min() >= 0.999
+    print(f"{form}: least cosine {least:.7f}, weights {ratio:.3f} of the file")
+    assert least >= 0.999
     assert ratio < 1.02
+
+
+def test_int8_minilm_loses_no_more_on_long_inputs():
+    """A last bit can tip an activation to the next integer, and later layers amplify that. On long
+    inputs ONNX Runtime so differs even from itself, with its optimisations off, by cosines below
+    0.999. What still holds is the distance from the float model."""
+    from huggingface_hub import hf_hub_download
+
+    from onnxruntime_test.models import minilm
+
+    floats, int8 = (
+        hf_hub_download(minilm.REPOSITORY, f"onnx/{name}.onnx")
+        for name in ("model", "model_quantized")
+    )
+    feeds = minilm.encode([" ".join(x) for x in itertools.combinations(SENTENCES, 4)])
+    [exact] = tenon.InferenceSession(floats).run(None, feeds)
+    ours, theirs = (1 - cosines(x, exact, feeds).mean() for x in run_both(int8, feeds)[0])
+    print(f"mean distance from the float model: {ours:.5f}; ONNX Runtime's {theirs:.5f}")
+    assert ours < 1.1 * theirs

@@ -166,8 +166,11 @@ class MatMulNBitsKernel final : public Kernel {
     p.copies_a = narrow || (padded_k() != k && p.method != Method::kDecodeOnce);
     p.a_row_bytes = p.copies_a ? float_row_bytes : k * sizeof(float);
     if (integers) p.a_row_bytes = layout_.quantized_row_bytes;
-    p.grid = BlockGrid({1, p.m, n, k}, layout_.width, RowsPerBlock(p.a_row_bytes),
-                       kMostBlockColumns, context.threads);
+    const bool in_slabs = p.method == Method::kDecodeOnce && panels_ != nullptr;
+    p.slab_depth = in_slabs ? std::min(kDecodedDepth, k) : k;
+    const int64_t swept_bytes = in_slabs ? p.slab_depth * sizeof(float) : p.a_row_bytes;
+    p.grid = BlockGrid({1, p.m, n, k}, layout_.width, RowsPerBlock(swept_bytes), kMostBlockColumns,
+                       context.threads);
 
     int64_t bytes = 0;
     const auto reserve = [&](bool needed, int64_t size) {
@@ -210,6 +213,7 @@ class MatMulNBitsKernel final : public Kernel {
     Method method;
     bool copies_a;        // Into padded rows of floats.
     int64_t a_row_bytes;  // In the form that the method reads.
+    int64_t slab_depth;   // How much of A's rows all of a block's panels meet before any goes on.
     BlockGrid grid;
 
     // Each worker's part of the scratch comes first. It has those of these that are needed: a row
@@ -273,6 +277,7 @@ class MatMulNBitsKernel final : public Kernel {
                      const std::byte* a, const float* bias, std::byte* scratch) const {
     const auto& p = context.params<Params>();
     const auto& [index, rows, columns] = block;
+    const int64_t k = layout_.matrix.k;
     const int64_t n = layout_.matrix.n;
     void* const y = context.outputs[0].data;
     const int64_t corner = rows.begin * n + columns.begin;
@@ -282,21 +287,24 @@ class MatMulNBitsKernel final : public Kernel {
                             .a = a + rows.begin * p.a_row_bytes,
                             .next_panel = panels_ ? layout_.panel_bytes : 0,
                             .c_row_stride = from_float_.changes_type() ? columns.size() : n};
-    for (int64_t column = columns.begin; column < columns.end; column += layout_.width) {
-      product.columns = std::min(layout_.width, n - column);
-      product.panel = PanelAt(context.inputs, column, product.columns, scratch + p.panel_offset);
-      product.bias = bias ? bias + column : nullptr;
-      product.c = c + (column - columns.begin);
-      switch (p.method) {
-        case Method::kIntegers:
-          routines_.multiply_quantized(layout_, product);
-          break;
-        case Method::kDecodeForEachRow:
-          routines_.multiply_floats(layout_, product);
-          break;
-        case Method::kDecodeOnce:
-          DecodeAndMultiply(context, product, reinterpret_cast<float*>(scratch + p.decoded_offset));
-          break;
+    for (int64_t slab = 0; slab < k; slab += p.slab_depth) {
+      for (int64_t column = columns.begin; column < columns.end; column += layout_.width) {
+        product.columns = std::min(layout_.width, n - column);
+        product.panel = PanelAt(context.inputs, column, product.columns, scratch + p.panel_offset);
+        product.bias = bias ? bias + column : nullptr;
+        product.c = c + (column - columns.begin);
+        switch (p.method) {
+          case Method::kIntegers:
+            routines_.multiply_quantized(layout_, product);
+            break;
+          case Method::kDecodeForEachRow:
+            routines_.multiply_floats(layout_, product);
+            break;
+          case Method::kDecodeOnce:
+            DecodeAndMultiply(context, product, {slab, std::min(slab + p.slab_depth, k)},
+                              reinterpret_cast<float*>(scratch + p.decoded_offset));
+            break;
+        }
       }
     }
     for (int64_t row = 0; row < rows.size(); ++row) {
@@ -306,8 +314,7 @@ class MatMulNBitsKernel final : public Kernel {
 
   // A panel is never wider than those of the float product.
   void DecodeAndMultiply(const ComputeContext& context, const NBitsProduct& product,
-                         float* decoded) const {
-    const int64_t k = layout_.matrix.k;
+                         IndexRange depth, float* decoded) const {
     const int64_t a_stride = context.params<Params>().a_row_bytes / sizeof(float);
     const int32_t* const block_of_row =
         context.inputs.has(kBlockIndices) ? context.inputs[kBlockIndices].as<int32_t>() : nullptr;
@@ -315,16 +322,16 @@ class MatMulNBitsKernel final : public Kernel {
                        .columns = product.columns,
                        .a_strip_stride = a_stride * kTileRows,
                        .b = decoded,
-                       .initial = {product.bias, 0, 1},
                        .c = product.c,
                        .c_row_stride = product.c_row_stride};
-    for (int64_t begin = 0; begin < k; begin += kDecodedDepth) {
-      block.depth = std::min(kDecodedDepth, k - begin);
+    for (int64_t begin = depth.begin; begin < depth.end; begin += kDecodedDepth) {
+      block.depth = std::min(kDecodedDepth, depth.end - begin);
+      block.initial = begin == 0 ? MatrixView{product.bias, 0, 1}
+                                 : MatrixView{product.c, product.c_row_stride, 1};
       block.a = {reinterpret_cast<const float*>(product.a) + begin, a_stride, 1};
       routines_.dequantize(layout_, product.panel, block_of_row, begin, begin + block.depth,
                            decoded, gemm_.panel_width);
       gemm_.multiply(block);
-      block.initial = {product.c, product.c_row_stride, 1};
     }
   }
 
