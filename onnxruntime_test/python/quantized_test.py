@@ -258,6 +258,7 @@ def test_int8_minilm_loses_no_more_on_long_inputs():
     """A last bit can tip an activation to the next integer, and later layers amplify that. On long
     inputs ONNX Runtime so differs even from itself, with its optimisations off, by cosines below
     0.999. What still holds is the distance from the float model."""
+    import onnxruntime
     from huggingface_hub import hf_hub_download
 
     from onnxruntime_test.models import minilm
@@ -266,8 +267,14 @@ def test_int8_minilm_loses_no_more_on_long_inputs():
         hf_hub_download(minilm.REPOSITORY, f"onnx/{name}.onnx")
         for name in ("model", "model_quantized")
     )
-    feeds = minilm.encode([" ".join(x) for x in itertools.combinations(SENTENCES, 4)])
-    [exact] = tenon.InferenceSession(floats).run(None, feeds)
-    ours, theirs = (1 - cosines(x, exact, feeds).mean() for x in run_both(int8, feeds)[0])
+    reference = tenon.InferenceSession(floats)
+    sessions = [runtime.InferenceSession(int8) for runtime in (tenon, onnxruntime)]
+    distances = []
+    # One at a time: the texts of a batch share their scales, and so their luck.
+    for sentences in list(itertools.permutations(SENTENCES, 4))[::12]:
+        feeds = minilm.encode([" ".join(sentences)])
+        [exact] = reference.run(None, feeds)
+        distances.append([1 - cosines(s.run(None, feeds)[0], exact, feeds)[0] for s in sessions])
+    ours, theirs = np.mean(distances, axis=0)
     print(f"mean distance from the float model: {ours:.5f}; ONNX Runtime's {theirs:.5f}")
     assert ours < 1.1 * theirs
