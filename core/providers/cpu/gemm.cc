@@ -26,8 +26,11 @@ Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights
            FusedActivation activation, int threads, bool with_residual)
     : routines_(&routines), shape_(shape), weights_(weights), activation_(activation) {
   const bool sums_apart = with_residual && activation != FusedActivation::kNone;
-  const BlockLimits& limits =
-      weights == Weights::kB || sums_apart ? kLimitsForSweptA : kLimitsForSweptB;
+  BlockLimits limits = weights == Weights::kB || sums_apart ? kLimitsForSweptA : kLimitsForSweptB;
+  if (StreamsWeights(weights, shape.m)) {
+    // A block of one tile reads each of its panels from end to end, through all the depth blocks.
+    limits.columns = PanelsAbreast(shape.m) * routines.panel_width;
+  }
   grid_ = BlockGrid(shape, routines.panel_width, limits.rows, limits.columns, threads);
   if (shape.k > 0) {
     depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, kMaxBlockDepth));

@@ -80,11 +80,12 @@ void Add(MatrixView x, MatrixView y, int64_t rows, int64_t columns, float* c,
   }
 }
 
-// At most kTileRows rows and one panel of a GemmBlock.
+// At most kTileRows rows of a GemmBlock, and as a rule at most one panel.
 struct Tile {
   int64_t depth;
   MatrixView a;
   const float* b;
+  int64_t b_panel_stride;
   MatrixView initial;
   float* c;
   int64_t c_row_stride;
@@ -95,13 +96,13 @@ struct Tile {
 
 // The sums start at zero and meet `initial` at the end: a sum that ran on through every depth block
 // would have twice the rounding error.
-template <int kRows, int kVectors>
+template <int kRows, int kVectors, int kPanels = 1>
 void MultiplyTile(const Tile& tile) {
-  V sums[kRows][kVectors];
+  V sums[kRows][kPanels * kVectors];
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::Zero(d);
+    HWY_UNROLL(16)
+    for (int v = 0; v < kPanels * kVectors; ++v) sums[r][v] = hn::Zero(d);
   }
 
   const MatrixView a = tile.a;
@@ -109,14 +110,21 @@ void MultiplyTile(const Tile& tile) {
   uintptr_t prefetch = tile.prefetch;
   for (int64_t k = 0; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
     Prefetch(prefetch);
-    V b_row[kVectors];
     HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + v * kLanes);
-    HWY_UNROLL(8)
-    for (int r = 0; r < kRows; ++r) {
-      const V a_element = hn::Set(d, a.data[r * a.row_stride + k * a.column_stride]);
+    for (int p = 0; p < kPanels; ++p) {
+      V b_row[kVectors];
       HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(a_element, b_row[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v)
+        b_row[v] = hn::Load(d, b + p * tile.b_panel_stride + v * kLanes);
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        const V a_element = hn::Set(d, a.data[r * a.row_stride + k * a.column_stride]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v) {
+          V& sum = sums[r][p * kVectors + v];
+          sum = hn::MulAdd(a_element, b_row[v], sum);
+        }
+      }
     }
   }
 
@@ -127,8 +135,8 @@ void MultiplyTile(const Tile& tile) {
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
     const float* const row = initial.data + r * initial.row_stride;
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
+    HWY_UNROLL(16)
+    for (int v = 0; v < kPanels * kVectors; ++v) {
       const V before =
           initial.column_stride == 0 ? hn::Set(d, *row) : hn::LoadU(d, row + v * kLanes);
       const V sum = hn::Add(before, sums[r][v]);
@@ -169,10 +177,50 @@ HWY_NOINLINE void MultiplyRaggedTile(const Tile& tile, int64_t rows, int64_t col
   }
 }
 
+HWY_INLINE void MultiplyColumns(const Tile& tile, int64_t rows, int64_t columns) {
+  if (columns % kLanes == 0) {
+    MultiplyVectors(tile, rows, columns / kLanes);
+  } else {
+    MultiplyRaggedTile(tile, rows, columns);
+  }
+}
+
+// For 2 to PanelsAbreast(rows) whole panels.
+HWY_INLINE void MultiplyPanels(const Tile& tile, int64_t rows, int64_t panels) {
+  constexpr int kWhole = kPanelVectors;
+  static constexpr void (*kTiles[3][3])(const Tile&) = {
+      {MultiplyTile<1, kWhole, 2>, MultiplyTile<1, kWhole, 3>, MultiplyTile<1, kWhole, 4>},
+      {MultiplyTile<2, kWhole, 2>, MultiplyTile<2, kWhole, 3>},
+      {MultiplyTile<3, kWhole, 2>}};
+  static_assert(PanelsAbreast(1) == 4 && PanelsAbreast(2) == 3 && PanelsAbreast(3) == 2 &&
+                PanelsAbreast(4) == 1);
+  kTiles[rows - 1][panels - 2](tile);
+}
+
+// The processor's own prefetcher feeds a few long streams best, and asking for lines as well only
+// slows it. So the tiles ask for one that they have already.
+void StreamWeights(const GemmBlock& block, Tile tile) {
+  const MatrixView initial = tile.initial;
+  tile.prefetch = AddressOf(block.c);
+  for (int64_t column = 0; column < block.columns;) {
+    const int64_t rest = block.columns - column;
+    const int64_t panels = std::clamp<int64_t>(rest / kPanelWidth, 1, PanelsAbreast(block.rows));
+    tile.b = block.b + column / kPanelWidth * block.b_panel_stride;
+    tile.initial = initial.From(0, column);
+    tile.c = block.c + column;
+    if (panels > 1) {
+      MultiplyPanels(tile, block.rows, panels);
+    } else {
+      MultiplyColumns(tile, block.rows, std::min(rest, kPanelWidth));
+    }
+    column += panels * kPanelWidth;
+  }
+}
+
 // The outer loop runs over the weights, so that each is read from memory once, and the inner one
 // over the other factor, which is in cache. The inner loop's tiles share the job of fetching the
 // weights of the next round.
-void Multiply(const GemmBlock& block) {
+void SweepTiles(const GemmBlock& block, Tile tile) {
   const int64_t strips = DivideRoundingUp(block.rows, kTileRows);
   const int64_t panels = DivideRoundingUp(block.columns, kPanelWidth);
   const bool by_panel = block.weights == Weights::kB;
@@ -182,12 +230,7 @@ void Multiply(const GemmBlock& block) {
   const int64_t weights_stride = by_panel ? block.b_panel_stride : block.a_strip_stride;
   const int64_t weights_row_bytes = (by_panel ? kPanelWidth : kTileRows) * sizeof(float);
 
-  static constexpr float kZero = 0;
-  const MatrixView initial = block.initial.data ? block.initial : MatrixView{&kZero};
-  Tile tile = {.depth = block.depth,
-               .a = block.a,
-               .c_row_stride = block.c_row_stride,
-               .rectify = block.activation == FusedActivation::kRelu};
+  const MatrixView initial = tile.initial;
   if (block.weights != Weights::kNeither) {
     tile.prefetch_step = std::min(DivideRoundingUp(weights_row_bytes, tiles), kCacheLineBytes);
   }
@@ -207,12 +250,23 @@ void Multiply(const GemmBlock& block) {
       tile.b = block.b + panel * block.b_panel_stride;
       tile.initial = initial.From(row, column);
       tile.c = block.c + row * block.c_row_stride + column;
-      if (columns % kLanes == 0) {
-        MultiplyVectors(tile, rows, columns / kLanes);
-      } else {
-        MultiplyRaggedTile(tile, rows, columns);
-      }
+      MultiplyColumns(tile, rows, columns);
     }
+  }
+}
+
+void Multiply(const GemmBlock& block) {
+  static constexpr float kZero = 0;
+  const Tile tile = {.depth = block.depth,
+                     .a = block.a,
+                     .b_panel_stride = block.b_panel_stride,
+                     .initial = block.initial.data ? block.initial : MatrixView{&kZero},
+                     .c_row_stride = block.c_row_stride,
+                     .rectify = block.activation == FusedActivation::kRelu};
+  if (StreamsWeights(block.weights, block.rows)) {
+    StreamWeights(block, tile);
+  } else {
+    SweepTiles(block, tile);
   }
 
   if (block.activation == FusedActivation::kNone || tile.rectify) return;

@@ -5,6 +5,7 @@
 // when it is packed all the same, its transpose is, in panels of kTileRows.
 #pragma once
 
+#include <algorithm>
 #include <cstdint>
 
 #include "core/ops/fused_activation.h"
@@ -27,6 +28,16 @@ struct MatrixView {
 
 // Which factor is a weight: packed at load, and met in memory rather than in a cache.
 enum class Weights { kNeither, kA, kB };
+
+// The registers hold the sums of this many panels for so many rows.
+constexpr int64_t PanelsAbreast(int64_t rows) {
+  return std::clamp<int64_t>(kTileRows / rows, 1, 4);
+}
+
+// Whether memory sets the pace, so that several panels of weights are best read at once.
+constexpr bool StreamsWeights(Weights weights, int64_t rows) {
+  return weights == Weights::kB && PanelsAbreast(rows) > 1;
+}
 
 // C = activation(initial + A * B), for as much of a product as fits in the second-level cache.
 struct GemmBlock {

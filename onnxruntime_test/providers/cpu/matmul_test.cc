@@ -67,7 +67,8 @@ void ExpectMatMul(const Dims& a_shape, const Dims& b_shape) {
 
 TEST(MatMul, EveryShapeOfTile) {
   for (int64_t m = 1; m <= 7; ++m) {
-    for (const int64_t n : {1, 4, 8, 12, 15, 16, 32, 48, 63, 64, 65}) ExpectMatMul({m, 5}, {5, n});
+    for (const int64_t n : {1, 4, 8, 12, 15, 16, 32, 48, 63, 64, 65, 128, 200, 256})
+      ExpectMatMul({m, 5}, {5, n});
   }
 }
 
