@@ -11,11 +11,12 @@
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
 #   make bench-memory planned and resident memory, into docs/memory.md
+#   make bench-decode tokens per second beside ONNX Runtime, into docs/language-models.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        bench-memory gpu-bundle lint
+        bench-memory bench-decode gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -89,9 +90,12 @@ demo: build
 bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
 	$(PEERS)/python -m benchmarks.suite $(BENCH_FLAGS)
 
-bench-memory: build build/bench.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
+bench-memory: build build/peers.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
               $(foreach name,resnet50 vit gpt2,$(MODELS)/$(name)/model.onnx)
 	$(PEERS)/python -m benchmarks.memory
+
+bench-decode: build build/peers.stamp $(MODELS)/smollm2/model.onnx
+	$(PEERS)/python -m benchmarks.decode $(BENCH_FLAGS)
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING

@@ -4,11 +4,13 @@ Timings on a shared machine swing, so the contenders take turns, each time in a 
 a result is the median of the rounds' ratios, with their range.
 """
 
+import multiprocessing
 import os
 import re
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
+from concurrent.futures import ProcessPoolExecutor
 from statistics import median
 from typing import NamedTuple, TypeVar
 
@@ -27,6 +29,15 @@ def output_of(command: list[str]) -> str:
     if result.returncode:
         sys.exit(f"{result.stdout}{' '.join(command)} failed")
     return result.stdout
+
+
+def in_new_process(function: Callable[..., Figure], *arguments: object) -> Figure:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
+        return pool.submit(function, *arguments).result()
+
+
+def processor() -> str:
+    return re.findall(r"Model name:\s*(.*)", output_of(["env", "LC_ALL=C", "lscpu"]))[0]
 
 
 def read_report(report: str) -> Measurement:

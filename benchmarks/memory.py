@@ -2,28 +2,24 @@
 
 import argparse
 import importlib
-import multiprocessing
 import tempfile
-from collections.abc import Callable, Iterator
-from concurrent.futures import ProcessPoolExecutor
+from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 import onnx
 
 import tenon
 from benchmarks import results
-from benchmarks.compare import format_row, output_of
-from benchmarks.run_peer import status_bytes
-from benchmarks.suite import processor
+from benchmarks.compare import format_row, in_new_process, output_of, processor
+from benchmarks.run_peer import Growth
 from benchmarks.workloads import PROGRAMS, ROOT, TRAINED_MODELS
 from onnxruntime_test.stress import cases
 
 MIB = 2**20
 RUNTIMES = ("tenon", "onnxruntime")
-Result = TypeVar("Result")
 Sizes = dict[str, int]
 
 
@@ -44,25 +40,6 @@ REQUESTS = {
     "GPT-2, prompt of 256": (trained("gpt2"), tokens(256, past=0)),
     "GPT-2, token 257": (trained("gpt2"), tokens(1, past=256)),
 }
-
-
-def in_new_process(function: Callable[..., Result], *arguments: object) -> Result:
-    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as pool:
-        return pool.submit(function, *arguments).result()
-
-
-class Growth:
-    """Of resident memory, since this was made."""
-
-    def __init__(self) -> None:
-        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
-        self.start = status_bytes("VmRSS")
-
-    def now(self) -> float:
-        return (status_bytes("VmRSS") - self.start) / MIB
-
-    def peak(self) -> float:
-        return (status_bytes("VmHWM") - self.start) / MIB
 
 
 def feed_of(session: Any, sizes: Sizes) -> cases.Tensors:
@@ -94,7 +71,8 @@ def added_by_loading(runtime: str, model: Path, feeds: list[cases.Tensors]) -> f
 
 def left_after_trim(small_requests: int) -> tuple[float, float, float]:
     session = tenon.InferenceSession(trained("minilm"))
-    shapes = [(32, 256), *np.random.default_rng(0).integers(1, (3, 9), (small_requests, 2))]
+    shapes = [(32, 256), *np.random.default_rng(0).integers(1, (3, 5), (small_requests, 2))]
+    session.trim()
     growth = Growth()
     for batch, length in shapes:
         session.run(None, feed_of(session, {"batch_size": batch, "sequence_length": length}))
@@ -168,12 +146,7 @@ def all_lines() -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--page", type=Path, default=ROOT / "docs/memory.md")
-    page = parser.parse_args().page
-    lines = []
-    for line in all_lines():
-        print(line, flush=True)
-        lines.append(line)
-    page.write_text(results.replace_section(page.read_text(), "figures", "\n".join(lines)))
+    results.print_and_publish(parser.parse_args().page, "figures", all_lines())
 
 
 if __name__ == "__main__":

@@ -125,3 +125,13 @@ def replace_section(page: str, section: str, text: str) -> str:
     if found != 1:
         raise ValueError(f"the page must have {begin} and then {end}, once")
     return page
+
+
+def print_and_publish(page: Path, section: str, lines: Iterable[str]) -> None:
+    """Shows each line as it is measured, and then puts all of them in a section of the page."""
+    replace_section(page.read_text(), section, "")  # A wrong page must not waste the measurement.
+    measured = []
+    for line in lines:
+        print(line, flush=True)
+        measured.append(line)
+    page.write_text(replace_section(page.read_text(), section, "\n".join(measured)))

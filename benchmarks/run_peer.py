@@ -60,6 +60,20 @@ def status_bytes(field: str) -> int:
     return 1024 * int(re.findall(rf"{field}:\s*(\d+) kB", Path("/proc/self/status").read_text())[0])
 
 
+class Growth:
+    """Of resident memory since this was made, in MiB."""
+
+    def __init__(self) -> None:
+        Path("/proc/self/clear_refs").write_text("5")  # Resets the peak.
+        self.start = status_bytes("VmRSS")
+
+    def now(self) -> float:
+        return (status_bytes("VmRSS") - self.start) / 2**20
+
+    def peak(self) -> float:
+        return (status_bytes("VmHWM") - self.start) / 2**20
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("peer", choices=BINDERS)

@@ -11,7 +11,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from benchmarks import chart, results, work
-from benchmarks.compare import Measurement, output_of, read_report, take_turns
+from benchmarks.compare import Measurement, output_of, processor, read_report, take_turns
 from benchmarks.workloads import PROGRAMS, ROOT, WORKLOADS, Contender, Workload
 from onnxruntime_test.stress import cases
 
@@ -22,10 +22,6 @@ SECONDS_IN_A_PROCESS = 1.5
 @functools.cache
 def limits_on(threads: int) -> results.Limits:
     return json.loads(output_of([str(PROGRAMS / "machine_limits"), str(threads)]))
-
-
-def processor() -> str:
-    return re.findall(r"Model name:\s*(.*)", output_of(["env", "LC_ALL=C", "lscpu"]))[0]
 
 
 def describe_setting(threads: int) -> str:

@@ -96,6 +96,7 @@ class Folder {
   void FoldInto(Graph& graph, std::vector<Node>& kept) {
     for (Node& node : graph.nodes) {
       Substitute(node.inputs);
+      if (node.op_type == "CastLike") MakePlainCast(node);
       if (PassesOn(node)) {
         Replace(node.outputs[0], node.inputs[0]);
       } else if (Graph* branch = TakenBranch(node)) {
@@ -120,6 +121,14 @@ class Folder {
   void Replace(ValueId id, ValueId stand_in) {
     stand_ins_[id] = stand_in;
     reads_[stand_in] += reads_[id] - 1;
+  }
+
+  // Types are known by now, so its second input need not be waited for.
+  void MakePlainCast(Node& node) {
+    node.op_type = "Cast";
+    node.attributes["to"] = static_cast<int64_t>(model_.values[node.inputs[1]].type.element);
+    --reads_[node.inputs[1]];
+    node.inputs.pop_back();
   }
 
   // Empty unless the value is a constant that holds one bool.
