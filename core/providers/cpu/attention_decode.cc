@@ -2,7 +2,7 @@
 // so float keys and values are read where they lie, once for all the rows of a group.
 #include <algorithm>
 #include <array>
-#include <cmath>
+#include <span>
 
 #include "core/providers/cpu/attention_simd.h"
 
@@ -20,32 +20,33 @@ namespace {
 
 // With four vectors of sums for each, these rows and their operands fill 16 registers.
 constexpr int kMostRows = 3;
-constexpr int64_t kCacheLineBytes = 64;
+constexpr int64_t kCacheLineFloats = 16;
+// In heads. The values are gone through in several passes, of which the first outruns the fetching.
+constexpr int64_t kKeyLead = 8;
+constexpr int64_t kValueLead = kKeyBlock / 2;
 
 // A block of the keys or of the values, as floats in whole vectors.
 class HeadBlock {
  public:
-  // `end` is where the group's keys end. `room` serves if they cannot be read in place.
-  HeadBlock(const QueryGroup& group, const Heads& heads, IndexRange positions, int64_t end,
+  // `room` serves if the heads cannot be read in place. Fetching runs `lead` heads ahead.
+  HeadBlock(const QueryGroup& group, const Heads& heads, IndexRange positions, int64_t lead,
             float* room)
       : count_(positions.size()), size_(heads.element.size) {
-    const bool contiguous = heads.element.stride == 1;
-    if (contiguous && heads.type == DataType::kFloat32 && size_ % kLanes == 0) {
-      for (int64_t i = 0; i < count_; ++i) {
-        heads_[i] =
-            reinterpret_cast<const float*>(heads.data) + group.OffsetIn(heads, positions.begin + i);
-      }
+    std::array<int64_t, kKeyBlock> offsets;
+    group.Locate(heads, positions, offsets.data());
+    if (heads.element.stride == 1 && heads.type == DataType::kFloat32 && size_ % kLanes == 0) {
+      const auto* const data = reinterpret_cast<const float*>(heads.data);
+      for (int64_t i = 0; i < count_; ++i) heads_[i] = data + offsets[i];
     } else {
-      ReadBlock(group, heads, positions, room);
+      ReadLines(heads, std::span(offsets).first(count_), size_, room, Pitch(size_));
       for (int64_t i = 0; i < count_; ++i) heads_[i] = room + i * Pitch(size_);
+      lead = kKeyBlock;  // All of this block has been read.
     }
     std::fill(heads_.begin() + count_, heads_.begin() + RoundUp(count_, 4), heads_[0]);
 
-    head_bytes_ = size_ * heads.element_bytes;
-    next_count_ = contiguous ? std::min(end - positions.end, kKeyBlock) : 0;
-    for (int64_t i = 0; i < next_count_; ++i) {
-      next_[i] = heads.AddressOf(group.OffsetIn(heads, positions.end + i));
-    }
+    const bool end_to_end = heads.element.stride == 1 && heads.position.stride == size_;
+    fetch_step_ = end_to_end ? heads.element_bytes : 0;
+    ahead_ = reinterpret_cast<uintptr_t>(heads.AddressOf(offsets[0])) + lead * size_ * fetch_step_;
   }
 
   int64_t count() const { return count_; }
@@ -53,22 +54,19 @@ class HeadBlock {
   // There is something to read up to a multiple of four.
   const float* operator[](int64_t i) const { return heads_[i]; }
 
-  // Fetches head `i` of the next block, so that memory is busy while this one is worked on.
-  HWY_INLINE void FetchAhead(int64_t i) const {
-    if (i >= next_count_) return;
-    for (int64_t byte = 0; byte < head_bytes_; byte += kCacheLineBytes) {
-      __builtin_prefetch(next_[i] + byte, 0, 2);
-    }
+  // Keeps memory busy while the block is worked on. `done` counts elements, and must rise evenly:
+  // fetching in the order of the addresses is much the fastest.
+  HWY_INLINE void FetchAhead(int64_t done) const {
+    // NOLINTNEXTLINE(performance-no-int-to-ptr)
+    __builtin_prefetch(reinterpret_cast<const void*>(ahead_ + done * fetch_step_));
   }
-  void StopFetching() { next_count_ = 0; }
 
  private:
   int64_t count_;
   int64_t size_;
-  int64_t head_bytes_;
-  int64_t next_count_;
+  uintptr_t ahead_;  // It may lie past the end of the cache, where no pointer may point.
+  int64_t fetch_step_;
   std::array<const float*, kKeyBlock> heads_;
-  std::array<const std::byte*, kKeyBlock> next_;
 };
 
 template <class Wide>
@@ -94,10 +92,11 @@ template <int kRows>
 HWY_NOINLINE void Score(const float* queries, const HeadBlock& keys, float* scores) {
   const int64_t size = keys.size();
   for (int64_t t = 0; t < keys.count(); t += 4) {
+    HWY_UNROLL(4)
+    for (int64_t i = t * size; i < (t + 4) * size; i += kCacheLineFloats) keys.FetchAhead(i);
     V sums[kRows][4];
     HWY_UNROLL(4)
     for (int k = 0; k < 4; ++k) {
-      keys.FetchAhead(t + k);
       HWY_UNROLL(4)
       for (int r = 0; r < kRows; ++r) sums[r][k] = hn::Zero(d);
     }
@@ -124,9 +123,11 @@ HWY_NOINLINE void Accumulate(const float* weights, const HeadBlock& values, int6
   HWY_UNROLL(16)
   for (int i = 0; i < kRows * kVectors; ++i) totals[i / kVectors][i % kVectors] = hn::Zero(d);
   for (int64_t t = 0; t < values.count(); ++t) {
-    if (first == 0) values.FetchAhead(t);
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
+      if (v * kLanes % kCacheLineFloats == 0) {
+        values.FetchAhead(first * kKeyBlock + (t * kVectors + v) * kLanes);
+      }
       const V value = hn::LoadU(d, values[t] + first + v * kLanes);
       HWY_UNROLL(4)
       for (int r = 0; r < kRows; ++r) {
@@ -154,10 +155,10 @@ float Weigh(const AttentionProblem& problem, const QueryRow& row, IndexRange key
   const int64_t count = RoundUp(keys.size(), kLanes);
   if (problem.rule.softcap > 0) ApplySoftcap(problem.rule.softcap, scores, count);
   if (problem.bias.exists() || problem.keep.exists()) {
-    MaskRow mask;
-    mask.Read(problem, row, keys);
-    if (mask.replaces) ApplyGates(mask.gates, scores, count);
-    if (mask.adds) ApplyAddends(mask.addends, scores, count);
+    Masks<1> mask;
+    mask.Read(problem, {&row, 1}, keys);
+    if (mask.replaces) ApplyGates(mask.gates[0], scores, count);
+    if (mask.adds) ApplyAddends(mask.addends[0], scores, count);
   }
   HideUnseen(row, keys, scores, 1);
   std::fill(scores + keys.size(), scores + count, kHidden);
@@ -206,18 +207,14 @@ void Attend(const QueryGroup& group, IndexRange chunk, const Workspace& space,
     sums.highest(r) = kNoScore;
     sums.weight(r) = 0;
   }
-  // Fetching runs on into the next chunk, which the same worker is likely to take.
-  const int64_t end = group.Keys().end;
   for (int64_t t = chunk.begin; t < chunk.end; t += kKeyBlock) {
     const IndexRange block = {t, std::min(t + kKeyBlock, chunk.end)};
-    HeadBlock keys(group, problem.keys, block, end, space.keys);
-    HeadBlock values(group, problem.values, block, end, space.values);
+    const HeadBlock keys(group, problem.keys, block, kKeyLead, space.keys);
+    const HeadBlock values(group, problem.values, block, kValueLead, space.values);
     for (int64_t r = 0; r < group.rows(); r += kMostRows) {
       static constexpr std::array kByRows = {AttendToBlock<1>, AttendToBlock<2>, AttendToBlock<3>};
       const int64_t rows = std::min<int64_t>(kMostRows, group.rows() - r);
       kByRows[rows - 1](group, r, space.queries, block, keys, values, sums);
-      keys.StopFetching();
-      values.StopFetching();
     }
   }
 }

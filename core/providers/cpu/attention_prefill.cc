@@ -5,6 +5,7 @@
 #include <array>
 #include <cmath>
 #include <optional>
+#include <span>
 
 #include "core/providers/cpu/attention_simd.h"
 
@@ -164,7 +165,7 @@ float Norm(const float* lines, int64_t count, int64_t size) {
   return std::sqrt(hn::ReduceSum(d, total));
 }
 
-// The masks of a panel, for at most a block of keys. Neighbours that read the same share a MaskRow.
+// The masks of a panel, for at most a block of keys. Neighbours that read the same share a line.
 class MaskTile {
  public:
   void Read(const AttentionProblem& problem, const QueryRow* rows, IndexRange keys) {
@@ -175,24 +176,22 @@ class MaskTile {
     const bool by_query = varies(&HeadLayout::position);
     keys_ = keys.size();
     distinct_ = 0;
-    adds_ = replaces_ = false;
+    std::array<QueryRow, kPanel> distinct;
     for (int64_t r = 0; r < kPanel; ++r) {
       if (r == 0 || (by_head && rows[r].head != rows[r - 1].head) ||
           (by_query && rows[r].query != rows[r - 1].query)) {
-        MaskRow& mask = masks_[distinct_++];
-        mask.Read(problem, rows[r], keys);
-        adds_ |= mask.adds;
-        replaces_ |= mask.replaces;
+        distinct[distinct_++] = rows[r];
       }
-      of_row_[r] = &masks_[distinct_ - 1];
+      line_of_[r] = distinct_ - 1;
     }
+    masks_.Read(problem, std::span(distinct).first(distinct_), keys);
   }
 
   // Whether each score, if it starts at `most` or less, ends below `limit`.
   bool Lowers(float most, float limit) const {
     for (int64_t r = 0; r < distinct_; ++r) {
       for (int64_t i = 0; i < keys_; i += kLanes) {
-        const V score = hn::Add(hn::Set(d, most), hn::Load(d, masks_[r].addends + i));
+        const V score = hn::Add(hn::Set(d, most), hn::Load(d, masks_.addends[r] + i));
         if (!hn::AllTrue(d, hn::Lt(score, hn::Set(d, limit)))) return false;
       }
     }
@@ -201,23 +200,22 @@ class MaskTile {
 
   void Apply(float* scores) const {
     HWY_ALIGN float tile[kKeyBlock * kPanel];
-    if (replaces_) {
-      Transpose([&](int64_t r) { return of_row_[r]->gates; }, kPanel, keys_, tile, kPanel);
+    if (masks_.replaces) {
+      Transpose([&](int64_t r) { return masks_.gates[line_of_[r]]; }, kPanel, keys_, tile, kPanel);
       ApplyGates(tile, scores, keys_ * kPanel);
     }
-    if (adds_) {
-      Transpose([&](int64_t r) { return of_row_[r]->addends; }, kPanel, keys_, tile, kPanel);
+    if (masks_.adds) {
+      Transpose([&](int64_t r) { return masks_.addends[line_of_[r]]; }, kPanel, keys_, tile,
+                kPanel);
       ApplyAddends(tile, scores, keys_ * kPanel);
     }
   }
 
  private:
-  std::array<MaskRow, kPanel> masks_;
-  std::array<const MaskRow*, kPanel> of_row_;
+  Masks<kPanel> masks_;
+  std::array<int64_t, kPanel> line_of_;
   int64_t distinct_ = 0;
   int64_t keys_ = 0;
-  bool adds_ = false;
-  bool replaces_ = false;
 };
 
 // Panels and blocks start at fixed multiples, so a row's bits do not depend on its task. A panel

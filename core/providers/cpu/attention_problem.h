@@ -111,9 +111,17 @@ class QueryGroup {
   }
   // Those that some row may see.
   IndexRange Keys() const { return {Row(0).keys.begin, Row(rows() - 1).keys.end}; }
-  // Of a position among the keys or the values.
-  int64_t OffsetIn(const Heads& heads, int64_t position) const {
-    return heads.OffsetOf(sequence_, kv_head_, position);
+
+  // Writes the offsets of some positions among the keys or the values.
+  void Locate(const Heads& heads, IndexRange positions, int64_t* offsets) const {
+    const int64_t stride = heads.position.stride;
+    const int64_t reordered_end = std::min(positions.end, heads.reordered_positions);
+    int64_t t = positions.begin;
+    for (; t < reordered_end; ++t) *offsets++ = heads.OffsetOf(sequence_, kv_head_, t);
+    for (int64_t at = heads.OffsetOf(sequence_, kv_head_, t); t < positions.end;
+         ++t, at += stride) {
+      *offsets++ = at;
+    }
   }
 
  private:

@@ -8,9 +8,11 @@
 #endif
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <cstdint>
 #include <limits>
+#include <span>
 
 #include "core/providers/cpu/attention_simd.h"
 #include "core/providers/cpu/vector_math-inl.h"
@@ -32,54 +34,61 @@ inline constexpr float kHidden = -std::numeric_limits<float>::infinity();
 static_assert(Pitch(1) % kLanes == 0);
 
 template <typename T>
-HWY_INLINE void WidenVectors(const std::byte* bytes, int64_t count, float* out) {
-  for (int64_t i = 0; i < count; i += kLanes) {
-    const auto v = hn::LoadU(hn::Rebind<T, D>(), reinterpret_cast<const T*>(bytes) + i);
-    if constexpr (hwy::IsSame<T, float>()) {
-      hn::Store(v, d, out + i);
-    } else if constexpr (hwy::IsSame<T, uint8_t>()) {
-      hn::Store(hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), v)), d, out + i);
-    } else {
-      hn::Store(hn::PromoteTo(d, v), d, out + i);
+HWY_INLINE void WidenLines(const Heads& heads, std::span<const int64_t> offsets, int64_t size,
+                           float* out, int64_t pitch) {
+  const auto* const data = reinterpret_cast<const T*>(heads.data);
+  for (const int64_t at : offsets) {
+    HWY_UNROLL(4)
+    for (int64_t i = 0; i < size; i += kLanes) {
+      const auto v = hn::LoadU(hn::Rebind<T, D>(), data + at + i);
+      if constexpr (hwy::IsSame<T, float>()) {
+        hn::Store(v, d, out + i);
+      } else if constexpr (hwy::IsSame<T, uint8_t>()) {
+        hn::Store(hn::ConvertTo(d, hn::PromoteTo(hn::RebindToSigned<D>(), v)), d, out + i);
+      } else {
+        hn::Store(hn::PromoteTo(d, v), d, out + i);
+      }
     }
+    out += pitch;
   }
 }
 
-// Heads::Read, but for zeros up to the next whole vector, and without a call in the usual cases.
-HWY_INLINE void ReadVectors(const Heads& heads, int64_t at, int64_t count, float* out) {
-  if (count % kLanes != 0) {
-    hn::Store(hn::Zero(d), d, out + count / kLanes * kLanes);
-  } else if (heads.element.stride == 1) {
-    switch (heads.type) {
-      case DataType::kFloat32:
-        return WidenVectors<float>(heads.AddressOf(at), count, out);
-      case DataType::kFloat16:
-        return WidenVectors<hwy::float16_t>(heads.AddressOf(at), count, out);
-      case DataType::kBFloat16:
-        return WidenVectors<hwy::bfloat16_t>(heads.AddressOf(at), count, out);
-      case DataType::kBool:
-        return WidenVectors<uint8_t>(heads.AddressOf(at), count, out);
-      default:
-        break;
-    }
+// Reads `size` elements at each offset into lines `pitch` apart, with zeros up to a whole vector.
+HWY_INLINE void ReadLines(const Heads& heads, std::span<const int64_t> offsets, int64_t size,
+                          float* out, int64_t pitch) {
+  const bool whole_vectors = size % kLanes == 0;
+  switch (whole_vectors && heads.element.stride == 1 ? heads.type : DataType::kUndefined) {
+    case DataType::kFloat32:
+      return WidenLines<float>(heads, offsets, size, out, pitch);
+    case DataType::kFloat16:
+      return WidenLines<hwy::float16_t>(heads, offsets, size, out, pitch);
+    case DataType::kBFloat16:
+      return WidenLines<hwy::bfloat16_t>(heads, offsets, size, out, pitch);
+    case DataType::kBool:
+      return WidenLines<uint8_t>(heads, offsets, size, out, pitch);
+    default:
+      for (const int64_t at : offsets) {
+        if (!whole_vectors) hn::Store(hn::Zero(d), d, out + size / kLanes * kLanes);
+        heads.Read(at, size, out);
+        out += pitch;
+      }
   }
-  heads.Read(at, count, out);
 }
 
-// Some positions of the keys or the values, a Pitch apart.
+// At most a block of the keys or the values.
 inline void ReadBlock(const QueryGroup& group, const Heads& heads, IndexRange positions,
                       float* out) {
+  std::array<int64_t, kKeyBlock> offsets;
+  group.Locate(heads, positions, offsets.data());
   const int64_t size = heads.element.size;
-  for (int64_t t = positions.begin; t < positions.end; ++t, out += Pitch(size)) {
-    ReadVectors(heads, group.OffsetIn(heads, t), size, out);
-  }
+  ReadLines(heads, std::span(offsets).first(positions.size()), size, out, Pitch(size));
 }
 
 // Edited and scaled.
 inline void ReadQuery(const AttentionProblem& problem, const QueryRow& row, float* out) {
   const int64_t size = problem.sizes.key_size;
-  ReadVectors(problem.queries, problem.queries.OffsetOf(row.sequence, row.head, row.query), size,
-              out);
+  const int64_t at = problem.queries.OffsetOf(row.sequence, row.head, row.query);
+  ReadLines(problem.queries, {&at, 1}, size, out, Pitch(size));
   if (problem.edit_query != nullptr) (*problem.edit_query)(row.sequence, row.head, row.query, out);
   const V scale = hn::Set(d, problem.scale);
   for (int64_t i = 0; i < size; i += kLanes) {
@@ -94,43 +103,55 @@ inline void ApplySoftcap(float softcap, float* scores, int64_t count) {
   }
 }
 
-// Both masks of one row, for at most a block of keys. A score becomes its addend if its gate is not
-// positive, and else the sum of the two. The last key repeats up to a whole vector.
-struct MaskRow {
-  void Read(const AttentionProblem& problem, const QueryRow& row, IndexRange keys) {
-    const int64_t count = keys.size();
-    const auto read = [&](const Heads& mask, float* out) HWY_ATTR {
-      const int64_t first = mask.OffsetOf(row.sequence, row.head, row.query);
-      ReadVectors(mask, first + keys.begin * mask.element.stride, count, out);
-      std::fill(out + count, out + RoundUp(count, kLanes), out[count - 1]);
-    };
+// Both masks of up to kRows rows, for at most a block of keys. A score becomes its addend if its
+// gate is not positive, and else the sum of the two. The last key repeats up to a whole vector.
+template <int64_t kRows>
+struct Masks {
+  void Read(const AttentionProblem& problem, std::span<const QueryRow> rows, IndexRange keys) {
     const bool has_bias = problem.bias.exists();
     const bool has_keep = problem.keep.exists();
-    if (has_bias) read(problem.bias, addends);
-    if (has_keep) read(problem.keep, gates);
+    if (has_bias) ReadMask(problem.bias, rows, keys, addends);
+    if (has_keep) ReadMask(problem.keep, rows, keys, gates);
 
     const V zero = hn::Zero(d);
     const V fill = hn::Set(d, problem.rule.fill);
-    auto all_zero = hn::SetMask(d, true);
+    auto all_zero = hn::FirstN(d, kLanes);
     auto all_open = all_zero;
-    for (int64_t i = 0; i < count; i += kLanes) {
-      V addend = has_bias ? hn::Load(d, addends + i) : zero;
-      if (has_keep) {
-        const auto open = hn::Gt(hn::Load(d, gates + i), zero);
-        addend = hn::Add(addend, hn::IfThenZeroElse(open, fill));
-        hn::Store(addend, d, addends + i);
-        all_open = hn::And(all_open, open);
+    for (size_t r = 0; r < rows.size(); ++r) {
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < keys.size(); i += kLanes) {
+        V addend = has_bias ? hn::Load(d, addends[r] + i) : zero;
+        if (has_keep) {
+          const auto open = hn::Gt(hn::Load(d, gates[r] + i), zero);
+          addend = hn::Add(addend, hn::IfThenZeroElse(open, fill));
+          hn::Store(addend, d, addends[r] + i);
+          all_open = hn::And(all_open, open);
+        }
+        all_zero = hn::And(all_zero, hn::Eq(addend, zero));
       }
-      all_zero = hn::And(all_zero, hn::Eq(addend, zero));
     }
     adds = !hn::AllTrue(d, all_zero);
     replaces = !problem.rule.adds_fill && !hn::AllTrue(d, all_open);
   }
 
-  HWY_ALIGN float addends[kKeyBlock];
-  HWY_ALIGN float gates[kKeyBlock];  // Set only if there is a `keep`.
-  bool adds;                         // Some addend is not zero.
-  bool replaces;                     // Some gate is shut.
+  HWY_ALIGN float addends[kRows][kKeyBlock];
+  HWY_ALIGN float gates[kRows][kKeyBlock];  // Set only if there is a `keep`.
+  bool adds = false;                        // Some addend is not zero.
+  bool replaces = false;                    // Some gate is shut.
+
+ private:
+  static void ReadMask(const Heads& mask, std::span<const QueryRow> rows, IndexRange keys,
+                       float (&lines)[kRows][kKeyBlock]) {
+    const int64_t count = keys.size();
+    std::array<int64_t, kRows> offsets;
+    std::ranges::transform(rows, offsets.begin(), [&](const QueryRow& row) {
+      return mask.OffsetOf(row.sequence, row.head, row.query) + keys.begin * mask.element.stride;
+    });
+    ReadLines(mask, std::span(offsets).first(rows.size()), count, lines[0], kKeyBlock);
+    for (size_t r = 0; r < rows.size() && count % kLanes != 0; ++r) {
+      std::fill(lines[r] + count, lines[r] + RoundUp(count, kLanes), lines[r][count - 1]);
+    }
+  }
 };
 
 inline void ApplyGates(const float* gates, float* scores, int64_t count) {

@@ -159,6 +159,19 @@ TEST(FusedAttention, TakesCausalMasksWithLeftPaddingAsData) {
   }
 }
 
+TEST(FusedAttention, GivesASequenceTheSameBitsInAnyBatch) {
+  for (const int64_t queries : {1, 70}) {
+    Fused node({.batch = 5, .queries = queries, .keys = 600});
+    const std::vector<double> all = Doubles(Evaluate(node.Node()));
+    for (Grid* operand : {&node.q, &node.k, &node.v}) {
+      operand->shape[0] = 1;
+      operand->values.resize(operand->shape.Product());
+    }
+    const std::vector<double> first = Doubles(Evaluate(node.Node()));
+    EXPECT_TRUE(std::ranges::equal(first, std::span(all).first(first.size())));
+  }
+}
+
 TEST(FusedAttention, DecodesPastChunksThatAreWhollyMasked) {
   for (const int64_t first : {520, 600}) {
     Fused node({.past = 599});
