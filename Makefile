@@ -62,7 +62,8 @@ test-asan: ctest-asan
 test-tsan: ctest-tsan
 
 test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
-             $(MODELS)/gpt2.stamp $(MODELS)/vit/model.onnx $(MODELS)/tiny.stamp build/libraries.stamp
+             $(MODELS)/gpt2.stamp $(MODELS)/vit/model.onnx $(MODELS)/distilgpt2/model.onnx \
+             $(MODELS)/tiny.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
 	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
