@@ -12,7 +12,7 @@ include(cmake/Targets.cmake)
 
 # One target for each folder, lowest level first.
 tenon_library(common core/common
-  PUBLIC absl::status absl::statusor absl::strings absl::cord absl::function_ref absl::str_format
+  PUBLIC absl::status absl::statusor absl::strings absl::cord absl::cleanup absl::function_ref absl::str_format
          Microsoft.GSL::GSL hwy::hwy Threads::Threads)
 tenon_library(planner core/planner)
 tenon_library(graph core/graph PUBLIC tenon_common PRIVATE ONNX::onnx protobuf::libprotobuf)

@@ -157,6 +157,7 @@ def measure(probe: Path, case: Path) -> bool:
     print(f"  relative error with TF32: {error:.1e}")
     print(f"  steps: {report['steps']}; on the CPU: {report['cpu_steps'] or 'none'}")
     print(f"  allocations: {report['cold_allocations']} cold, {report['warm_allocations']} warm")
+    print(f"  pages taken in a warm pass: {report['warm_pages']}")
     sizes = (f"{name} {size / 2**20:.1f}" for name, size in report["bytes"].items())
     print(f"  MiB: {', '.join(sizes)}", flush=True)
     return error <= TF32_TOLERANCE and report["warm_allocations"] == 0 < report["cold_allocations"]

@@ -9,7 +9,6 @@
 #include <cupti.h>
 
 #include <algorithm>
-#include <array>
 #include <chrono>
 #include <cmath>
 #include <functional>
@@ -22,7 +21,6 @@
 #include <vector>
 
 #include "absl/strings/match.h"
-#include "absl/strings/str_replace.h"
 #include "tools/bound_request.h"
 #include "tools/program.h"
 #include "tools/test_case.h"
@@ -52,6 +50,8 @@ class AllocationWatch {
 
   // Of device and pinned memory.
   int count() const { return count_; }
+  // Of a state, which takes them as tokens arrive.
+  int pages() const { return pages_; }
 
   // What was given out and has not come back.
   size_t device_bytes() const { return Total(device_); }
@@ -69,10 +69,12 @@ class AllocationWatch {
     auto& watch = *static_cast<AllocationWatch*>(self);
     const auto& call = *static_cast<const CUpti_CallbackData*>(data);
     if (call.callbackSite != CUPTI_API_EXIT) return;
-    for (const char* prefix : {"cuMemAlloc", "cuMemHostAlloc", "cuMemCreate"}) {
+    for (const char* prefix : {"cuMemAlloc", "cuMemHostAlloc"}) {
       if (absl::StartsWith(call.functionName, prefix)) ++watch.count_;
     }
-    if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2) {
+    if (id == CUPTI_DRIVER_TRACE_CBID_cuMemCreate) {
+      ++watch.pages_;
+    } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemAlloc_v2) {
       const auto& params = *static_cast<const cuMemAlloc_v2_params*>(call.functionParams);
       watch.device_[*params.dptr] = params.bytesize;
     } else if (id == CUPTI_DRIVER_TRACE_CBID_cuMemFree_v2) {
@@ -87,6 +89,7 @@ class AllocationWatch {
 
   CUpti_SubscriberHandle subscriber_ = nullptr;
   int count_ = 0;
+  int pages_ = 0;
   std::map<CUdeviceptr, size_t> device_;
   std::map<void*, size_t> pinned_;
 };
@@ -130,30 +133,18 @@ OrtValue Row(int64_t length, int64_t value) {
   return row;
 }
 
-// Greedy decoding. Each tensor of the cache moves back and forth between two device buffers.
+// Greedy decoding, with a state.
 class Decoder {
  public:
-  Decoder(const InferenceSession& session, const NamedValues& prompt, int tokens)
-      : binding_(session),
-        session_(session),
-        prompt_(prompt),
-        vocabulary_(session.Run(prompt, {"logits"})[0].shape()[2]) {
-    const int64_t capacity = prompt.at("input_ids").shape()[1] + tokens;
-    for (const auto& [name, past] : prompt) {
-      if (!name.starts_with("past_key_values")) continue;
-      CacheTensor& tensor = cache_.emplace_back(
-          CacheTensor{name, absl::StrReplaceAll(name, {{"past_key_values", "present"}}),
-                      past.shape()[1], past.shape()[3]});
-      for (std::shared_ptr<void>& buffer : tensor.buffers) {
-        void* block = nullptr;
-        Check(cudaMalloc(&block, tensor.heads * capacity * tensor.head_size * sizeof(float)));
-        buffer.reset(block, cudaFree);
-      }
-    }
+  Decoder(const InferenceSession& session, const NamedValues& prompt)
+      : binding_(session), session_(session), prompt_(prompt), state_(session.CreateState()) {
+    if (!state_.copied_inputs().empty()) throw std::runtime_error("the cache is not kept in place");
+    const int64_t vocabulary = session.Run(prompt, {"logits"})[0].shape()[2];
+    binding_.BindOutput("logits", OrtValue::Allocate(DataType::kFloat32, {1, 1, vocabulary}));
   }
 
   void ReadPrompt() {
-    length_ = 0;
+    state_.Reset();
     tokens_.clear();
     logits_.clear();
     Feed(prompt_.at("input_ids"));
@@ -165,47 +156,25 @@ class Decoder {
   const std::vector<float>& logits() const { return logits_; }  // Of those tokens.
 
  private:
-  struct CacheTensor {
-    OrtValue Borrow(int side, int64_t length) const {
-      return OrtValue::Borrow(DataType::kFloat32, {1, heads, length, head_size},
-                              buffers[side].get(), Memory::kDevice);
-    }
-
-    std::string past;
-    std::string present;
-    int64_t heads;
-    int64_t head_size;
-    std::array<std::shared_ptr<void>, 2> buffers;
-  };
-
   void Feed(const OrtValue& ids) {
     const int64_t count = ids.shape()[1];
     const OrtValue positions = Row(count, 0);
-    std::iota(positions.values<int64_t>().begin(), positions.values<int64_t>().end(), length_);
-    const OrtValue logits = OrtValue::Allocate(DataType::kFloat32, {1, count, vocabulary_});
+    std::iota(positions.values<int64_t>().begin(), positions.values<int64_t>().end(),
+              state_.length());
     binding_.BindInput("input_ids", ids);
-    binding_.BindInput("attention_mask", Row(length_ + count, 1));
+    binding_.BindInput("attention_mask", Row(state_.length() + count, 1));
     binding_.BindInput("position_ids", positions);
-    binding_.BindOutput("logits", logits);
-    for (CacheTensor& tensor : cache_) {
-      std::swap(tensor.buffers[0], tensor.buffers[1]);
-      binding_.BindInput(tensor.past, tensor.Borrow(0, length_));
-      binding_.BindOutput(tensor.present, tensor.Borrow(1, length_ + count));
-    }
-    session_.Run(binding_);
-    length_ += count;
-    const std::span<float> last = logits.values<float>().last(vocabulary_);
-    const auto best = std::ranges::max_element(last);
-    tokens_.push_back(best - last.begin());
+    session_.Run(binding_, {.state = &state_, .last_position_only = true});
+    const std::span<float> logits = binding_.output("logits").values<float>();
+    const auto best = std::ranges::max_element(logits);
+    tokens_.push_back(best - logits.begin());
     logits_.push_back(*best);
   }
 
   IoBinding binding_;
   const InferenceSession& session_;
   const NamedValues& prompt_;
-  int64_t vocabulary_;
-  std::vector<CacheTensor> cache_;
-  int64_t length_ = 0;
+  State state_;
   std::vector<int64_t> tokens_;
   std::vector<float> logits_;
 };
@@ -217,6 +186,7 @@ void ReportWarm(const std::function<double()>& pass, Json& report) {
     const AllocationWatch watch;
     pass();
     report["warm_allocations"] = watch.count();
+    report["warm_pages"] = watch.pages();
   }
   report["ms"] = pass();
 }
@@ -265,7 +235,7 @@ Json Measure(const std::filesystem::path& folder, int runs, int tokens) {
     report["error"] =
         RelativeError(binding.output(name), ReadOutputs(test_case.data_sets[0], session).at(name));
   } else {
-    Decoder decoder(session, feeds, tokens);
+    Decoder decoder(session, feeds);
     ReportWarm(
         [&] {
           decoder.ReadPrompt();

@@ -10,7 +10,8 @@ target_link_libraries(tenon_onnx_text PRIVATE ONNX::onnx protobuf::libprotobuf)
 add_library(tenon_allocation_counter STATIC support/allocation_counter.cc)
 target_link_libraries(tenon_allocation_counter PRIVATE ${CMAKE_DL_LIBS})
 
-add_library(tenon_session_test_support STATIC support/session_test.cc support/test_device.cc)
+add_library(tenon_session_test_support STATIC
+  support/device_state.cc support/session_test.cc support/test_device.cc)
 target_link_libraries(tenon_session_test_support PUBLIC tenon_session tenon_onnx_text tenon_test_support)
 tenon_reuse_headers(tenon_session_test_support tenon_test_support)
 target_compile_options(tenon_session_test_support PRIVATE $<$<CONFIG:Release>:-O1>)
@@ -47,7 +48,8 @@ if(NOT TENON_SANITIZE STREQUAL "thread")  # TSan's own operator new cannot be re
   target_link_libraries(failure_allocation_test PRIVATE mimalloc)
 endif()
 
-add_library(tenon_cuda_kernel_cases STATIC providers/cuda/kernel_cases.cc)
+add_library(tenon_cuda_kernel_cases STATIC
+  providers/cuda/compare.cc providers/cuda/kernel_cases.cc providers/cuda/transformer_cases.cc)
 target_link_libraries(tenon_cuda_kernel_cases PUBLIC tenon_test_support)
 tenon_reuse_headers(tenon_cuda_kernel_cases tenon_test_support)
 target_compile_options(tenon_cuda_kernel_cases PRIVATE $<$<CONFIG:Release>:-O1>)

@@ -73,9 +73,13 @@ class ExecutionFrame {
   void PlaceFetch(size_t fetch, void* address) { tensors_[plan_.fetches[fetch]].data = address; }
   absl::Status Place(StepIndex step);
   void set_origins(const Origins& origins) { origins_ = origins; }
+  const Origins& origins() const { return origins_; }
 
   // Whether a step has nothing to do, since all its outputs are empty.
   bool idle(StepIndex step) const { return steps_[step].idle; }
+  bool HasWork(StepIndex step) const {
+    return plan_.steps[step].kind != StepKind::kAlias && !idle(step);
+  }
   ComputeContext ContextOf(StepIndex step) const;
 
   // A value as a dynamic step sees it: a plain tensor is only lent.
@@ -97,7 +101,8 @@ class ExecutionFrame {
   absl::StatusOr<size_t> ChosenBranch(StepIndex step) const;
 
   StreamSet& streams() { return streams_; }
-  // Changes whenever any step's parameters may have.
+  // These change whenever that step's parameters, or any step's, may have.
+  int64_t binding_of(StepIndex step) const { return steps_[step].bound_at; }
   int64_t binding_number() const { return bindings_; }
 
  private:

@@ -131,6 +131,7 @@ struct CarriedFeed {
   int32_t beam_input;  // The feed that reorders it first, if any.
   int batch_axis;
   int length_axis;
+  bool on_device;  // Where that step runs.
 };
 
 struct PlanOptions {
@@ -155,11 +156,13 @@ struct SequentialExecutionPlan {
   std::vector<Segment> segments;
   bool has_cache = false;
   int32_t region_count = 0;
-  int32_t event_count = 0;
+  std::vector<StepIndex> recorders;  // The step that records each event.
 
   // Every step's arguments, none where omitted, and how the step uses each input.
   std::vector<ValueIndex> arguments;
   std::vector<Use> uses;
+
+  int32_t event_count() const { return static_cast<int32_t>(recorders.size()); }
 
   std::span<const ValueIndex> inputs(const Step& step) const {
     return std::span(arguments).subspan(step.first_argument, step.input_count);

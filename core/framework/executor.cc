@@ -5,6 +5,7 @@
 #include <utility>
 #include <vector>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/framework/control_flow.h"
 
 namespace tenon {
@@ -40,10 +41,6 @@ class Executor {
  private:
   const Tensor& tensor(ValueIndex value) const { return frame_.tensors()[value]; }
 
-  bool HasWork(StepIndex index) const {
-    return plan_.steps[index].kind != StepKind::kAlias && !frame_.idle(index);
-  }
-
   absl::Status Blame(StepIndex index, const absl::Status& status) const {
     if (status.ok() || absl::IsCancelled(status)) return status;
     return At(plan_.Describe(plan_.steps[index]), status);
@@ -53,11 +50,11 @@ class Executor {
     for (const StepIndex index : region.steps) {
       TENON_RETURN_IF_ERROR(control_.CheckCancel());
       TENON_RETURN_IF_ERROR(Blame(index, frame_.Place(index)));
-      if (HasWork(index)) {
+      if (frame_.HasWork(index)) {
         const auto start =
             control_.on_step ? RunControl::Clock::now() : RunControl::Clock::time_point();
         TENON_RETURN_IF_ERROR(
-            Blame(index, region.on_device ? RunAloneOnDevice(region, index) : RunOnHost(index)));
+            Blame(index, region.on_device ? RunAloneOnDevice(index) : RunOnHost(index)));
         if (control_.on_step) control_.on_step(frame_, index, start);
       }
       frame_.Release(index);
@@ -102,10 +99,10 @@ class Executor {
     return absl::OkStatus();
   }
 
-  absl::Status RunAloneOnDevice(const Region& region, StepIndex index) {
+  absl::Status RunAloneOnDevice(StepIndex index) {
     TENON_ASSIGN_OR_RETURN(Streams* const streams, frame_.streams().device());
-    frame_.streams().Forget(region);
-    return streams->RunRegion(region.number, false, [&] { return Enqueue(*streams, 0, index); });
+    frame_.streams().Forget({&index, 1});
+    return streams->RunRegion(index, false, [&] { return Enqueue(*streams, 0, index); });
   }
 
   // The streams run behind this thread, so everything is placed before the region starts and
@@ -123,18 +120,22 @@ class Executor {
   absl::Status RunOnDeviceStreams(const Region& region) {
     StreamSet& set = frame_.streams();
     TENON_ASSIGN_OR_RETURN(Streams* const streams, set.device());
-    const bool repeats = set.Repeats(region, frame_.binding_number(), frame_.tensors());
-    absl::Status status =
-        streams->RunRegion(region.number, repeats, [&] { return Issue(*streams, region); });
-    if (!status.ok()) set.Forget(region);
-    return status;
+    auto forget = absl::Cleanup([&] { set.Forget(region.steps); });
+    const std::span<const RegionPart> parts = set.Cut(region, frame_);
+    for (const RegionPart& part : parts) {
+      const auto run = &part == &parts.back() ? &Streams::RunRegion : &Streams::StartPart;
+      TENON_RETURN_IF_ERROR((streams->*run)(part.number(), part.repeats,
+                                            [&] { return Issue(*streams, part.steps); }));
+    }
+    std::move(forget).Cancel();
+    return absl::OkStatus();
   }
 
   absl::Status RunOnHostStreams(const Region& region) {
     HostStreams& streams = frame_.streams().host();
     streams.set_checkpoint([this] { return control_.CheckCancel(); });
     absl::Status status =
-        streams.RunRegion(region.number, false, [&] { return Issue(streams, region); });
+        streams.RunRegion(region.number, false, [&] { return Issue(streams, region.steps); });
     if (streams.failed_kernel() == nullptr) return status;
     for (const StepIndex index : region.steps) {
       const LoadedNode* node = plan_.steps[index].node;
@@ -144,12 +145,15 @@ class Executor {
     return status;
   }
 
-  absl::Status Issue(Streams& streams, const Region& region) const {
-    for (const StepIndex index : region.steps) {
+  absl::Status Issue(Streams& streams, std::span<const StepIndex> steps) const {
+    for (const StepIndex index : steps) {
       const Step& step = plan_.steps[index];
-      for (const int32_t event : step.waits)
+      for (const int32_t event : step.waits) {
+        if (plan_.recorders[event] < steps.front()) continue;  // In an earlier part.
         TENON_RETURN_IF_ERROR(streams.Wait(step.stream, event));
-      if (HasWork(index)) TENON_RETURN_IF_ERROR(Blame(index, Enqueue(streams, step.stream, index)));
+      }
+      if (frame_.HasWork(index))
+        TENON_RETURN_IF_ERROR(Blame(index, Enqueue(streams, step.stream, index)));
       if (step.records != kNone) TENON_RETURN_IF_ERROR(streams.Record(step.stream, step.records));
     }
     return absl::OkStatus();

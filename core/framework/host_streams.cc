@@ -8,7 +8,7 @@ namespace tenon {
 HostStreams::HostStreams(ThreadPool& pool, int streams, int events)
     : pool_(pool), queues_(streams), recorded_(events) {}
 
-absl::Status HostStreams::RunRegion(int /*region*/, bool /*repeats*/,
+absl::Status HostStreams::RunRegion(int /*number*/, bool /*repeats*/,
                                     absl::FunctionRef<absl::Status()> issue) {
   for (Queue& queue : queues_) {
     queue.tasks.clear();

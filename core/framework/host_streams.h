@@ -22,7 +22,7 @@ class HostStreams final : public Streams {
   // Whose failure the last region reported, if a kernel's.
   const Kernel* failed_kernel() const { return failed_kernel_; }
 
-  absl::Status RunRegion(int region, bool repeats,
+  absl::Status RunRegion(int number, bool repeats,
                          absl::FunctionRef<absl::Status()> issue) override;
   absl::Status Launch(int stream, const Kernel& kernel, ComputeContext context) override;
   absl::Status Copy(int stream, void* to, const void* from, size_t bytes) override;

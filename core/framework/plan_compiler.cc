@@ -23,36 +23,53 @@ struct Readers {
   bool on_device = false;
 };
 
-int32_t PositionOf(const std::vector<ValueIndex>& values, ValueIndex value) {
-  const auto found = std::ranges::find(values, value);
-  return value == kNone || found == values.end() ? kNone
-                                                 : static_cast<int32_t>(found - values.begin());
+// The value of which this is a copy, or else itself.
+ValueIndex OriginalOf(const SequentialExecutionPlan& plan, ValueIndex value) {
+  while (value != kNone && plan.values[value].producer != kNone) {
+    const Step& producer = plan.steps[plan.values[value].producer];
+    if (producer.kind != StepKind::kCopy) break;
+    value = plan.inputs(producer)[0];
+  }
+  return value;
 }
 
 void FindCarriedFeeds(SequentialExecutionPlan& plan, const std::vector<int>& cached) {
-  std::vector<int> reads(plan.values.size());
+  std::vector<int> uses(plan.values.size());  // Of an original, by fetches and all but copies.
+  for (const ValueIndex fetch : plan.fetches) ++uses[OriginalOf(plan, fetch)];
   for (const Step& step : plan.steps) {
-    plan.ForEachRead(step, [&](int, ValueIndex value) { ++reads[value]; });
+    if (step.kind == StepKind::kCopy) continue;
+    plan.ForEachRead(step, [&](int, ValueIndex value) { ++uses[OriginalOf(plan, value)]; });
   }
+  const auto original = [&](ValueIndex value) { return OriginalOf(plan, value); };
+  const auto argument = [&](std::span<const ValueIndex> values, int position) {
+    return position >= 0 && position < std::ssize(values) ? original(values[position]) : kNone;
+  };
+  const auto position = [&](const std::vector<ValueIndex>& values, ValueIndex value) {
+    const auto found = value == kNone ? values.end() : std::ranges::find(values, value, original);
+    return found == values.end() ? kNone : static_cast<int32_t>(found - values.begin());
+  };
   for (const Step& step : plan.steps) {
-    if (step.kind != StepKind::kCompute || step.on_device) continue;
-    const auto argument = [](std::span<const ValueIndex> values, int position) {
-      return position >= 0 && position < std::ssize(values) ? values[position] : kNone;
-    };
+    if (step.kind != StepKind::kCompute) continue;
     for (const Carry& carry : step.node->op->traits().carries) {
       const ValueIndex past = argument(plan.inputs(step), carry.input);
       const ValueIndex present = argument(plan.outputs(step), carry.output);
       const ValueIndex beams = argument(plan.inputs(step), carry.beam_input);
-      const CarriedFeed feed = {PositionOf(plan.fetches, present), PositionOf(plan.feeds, past),
-                                PositionOf(plan.feeds, beams), carry.batch_axis, carry.length_axis};
-      if (feed.fetch == kNone || feed.input == kNone || reads[past] != 1 ||
+      const CarriedFeed feed = {.fetch = position(plan.fetches, present),
+                                .input = position(plan.feeds, past),
+                                .beam_input = position(plan.feeds, beams),
+                                .batch_axis = carry.batch_axis,
+                                .length_axis = carry.length_axis,
+                                .on_device = step.on_device};
+      if (feed.fetch == kNone || feed.input == kNone || uses[past] != 1 ||
           (beams != kNone && feed.beam_input == kNone)) {
         continue;
       }
       plan.carried.push_back(feed);
       // A step that reads the present takes it to be dense, so it can be no cache.
-      if (reads[present] > 0) plan.carried.back().length_axis = -1;
-      if (std::ranges::count(cached, feed.input) > 0) plan.values[present].cache = past;
+      if (uses[present] > 1) plan.carried.back().length_axis = -1;
+      const bool uncopied =
+          plan.inputs(step)[carry.input] == past && plan.fetches[feed.fetch] == present;
+      if (uncopied && std::ranges::count(cached, feed.input) > 0) plan.values[present].cache = past;
     }
   }
 }

@@ -22,6 +22,22 @@ class Provider {
   virtual KernelOr MakeKernel(const KernelInfo& info) const = 0;
 };
 
+// Addresses on a device, whose pages take memory only while they are committed. It starts with
+// none. One thread uses it at a time, and not while the device does. Bounds are whole pages.
+class AddressRange {
+ public:
+  virtual ~AddressRange() = default;
+
+  virtual size_t page_bytes() const = 0;
+  virtual std::byte* base() const = 0;
+
+  // It may move. Pages keep their offsets and their contents.
+  virtual absl::Status Grow(size_t bytes) = 0;
+  // These pass over the pages that are so already. A new page holds rubbish.
+  virtual absl::Status Commit(size_t begin, size_t end) = 0;
+  virtual void Release(size_t begin, size_t end) = 0;
+};
+
 // A provider whose kernels work in memory of its own, asynchronously. Their inputs, outputs and
 // scratch are all at Location::kDevice, except for an operator's value inputs, which only Prepare
 // may read. A session has at most one.
@@ -29,6 +45,9 @@ class DeviceProvider : public Provider {
  public:
   // `location` is kPinned or kDevice. Not null even for no bytes.
   virtual absl::StatusOr<Storage> Allocate(Location location, size_t bytes) const = 0;
+
+  // The provider outlives it.
+  virtual absl::StatusOr<std::unique_ptr<AddressRange>> MakeAddressRange() const = 0;
 
   // Copies between any two locations, and returns when the bytes have arrived.
   virtual absl::Status Copy(void* to, const void* from, size_t bytes) const = 0;

@@ -61,7 +61,10 @@ class RegionScheduler {
       for (const StepIndex producer : producers) {
         if (order_.Precedes(producer, index)) continue;
         int32_t& event = plan_.steps[producer].records;
-        if (event == kNone) event = plan_.event_count++;
+        if (event == kNone) {
+          event = plan_.event_count();
+          plan_.recorders.push_back(producer);
+        }
         step.waits.push_back(event);
         Follow(moment, producer);
       }

@@ -13,13 +13,21 @@ class Streams {
  public:
   virtual ~Streams() = default;
 
-  // Runs one region of the plan: calls `issue`, which queues work through the methods below, and
-  // returns once every stream is idle, even on failure. Reports the first failure of that work.
+  // Runs a region of the plan, or its last part: calls `issue`, which queues work through the
+  // methods below, and returns once every stream is idle, even on failure. Reports the first
+  // failure of the region's work.
   //
-  // `repeats` promises that `issue` would queue exactly what it did in the last call for this
-  // region, addresses and parameters included, so a recording may be played instead.
-  virtual absl::Status RunRegion(int region, bool repeats,
+  // `repeats` promises that `issue` would queue exactly what it did in the last call with this
+  // number, addresses and parameters included, so a recording may be played instead.
+  virtual absl::Status RunRegion(int number, bool repeats,
                                  absl::FunctionRef<absl::Status()> issue) = 0;
+
+  // The same for an earlier part, except that it need not wait unless it fails. All of a part's
+  // work, on any stream, precedes the next part's.
+  virtual absl::Status StartPart(int number, bool repeats,
+                                 absl::FunctionRef<absl::Status()> issue) {
+    return RunRegion(number, repeats, issue);
+  }
 
   // What `context` refers to stays unchanged until the region ends.
   virtual absl::Status Launch(int stream, const Kernel& kernel, ComputeContext context) = 0;
@@ -27,7 +35,7 @@ class Streams {
   // Within the provider's own memory, or between that and pinned memory.
   virtual absl::Status Copy(int stream, void* to, const void* from, size_t bytes) = 0;
 
-  // A region records an event at most once, and before it waits for it.
+  // A part records an event at most once, and waits only for those that it has recorded.
   virtual absl::Status Record(int stream, int event) = 0;
   virtual absl::Status Wait(int stream, int event) = 0;
 };

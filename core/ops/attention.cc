@@ -1,6 +1,7 @@
 #include "core/ops/attention.h"
 
 #include <algorithm>
+#include <cmath>
 #include <string>
 
 #include "core/ops/attention_contrib.h"
@@ -60,6 +61,14 @@ void AttentionOp::LayOutResults(Args outputs, AttentionLayout& layout) const {
                                 : HeadLayout::Of(outputs, 0, output_axes_);
   layout.present_key = HeadLayout::Of(outputs, 1, kv_axes_);
   layout.present_value = HeadLayout::Of(outputs, 2, kv_axes_);
+}
+
+ScoreRule AttentionOp::RuleFor(const AttentionSizes& sizes) const {
+  ScoreRule rule = rule_;
+  if (!rule.scale) rule.scale = 1 / std::sqrt(std::max(static_cast<float>(sizes.key_size), 1.0F));
+  // A sum over no keys is zero, whatever its weights would have been.
+  if (sizes.keys == 0) rule.zeros = ScoreRule::Zeros::kIfEmpty;
+  return rule;
 }
 
 int64_t AttentionOp::ReadHeads(NodeReader& node, std::string_view name) {

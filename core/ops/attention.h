@@ -21,7 +21,8 @@ class AttentionOp : public Op {
   // Adds the outputs, once they have shapes.
   virtual void LayOutResults(Args outputs, AttentionLayout& layout) const;
 
-  const ScoreRule& rule() const { return rule_; }
+  // Its scale is set.
+  ScoreRule RuleFor(const AttentionSizes& sizes) const;
 
  protected:
   // The carries among `traits` say where the pasts are.

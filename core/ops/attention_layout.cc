@@ -62,6 +62,16 @@ HeadLayout HeadLayout::SomeHeads(int64_t first, int64_t count) const {
   return part;
 }
 
+HeadLayout HeadLayout::Dense(int64_t positions) const {
+  HeadLayout dense = *this;
+  dense.offset = 0;
+  dense.element.stride = 1;
+  dense.position = {positions, element.size};
+  dense.head.stride = positions * element.size;
+  dense.batch.stride = head.size * dense.head.stride;
+  return dense;
+}
+
 absl::Status AttentionLayout::Measure() {
   sizes = {.batch = query.batch.size,
            .heads = query.head.size,

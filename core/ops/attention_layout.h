@@ -4,11 +4,10 @@
 
 #include <array>
 #include <cstdint>
-#include <limits>
-#include <optional>
 
 #include "core/common/status.h"
 #include "core/common/tensor.h"
+#include "core/ops/attention_rule.h"
 
 namespace tenon {
 
@@ -40,6 +39,8 @@ struct HeadLayout {
   Dims shape() const { return {batch.size, head.size, position.size, element.size}; }
   // Heads [first, first + count).
   HeadLayout SomeHeads(int64_t first, int64_t count) const;
+  // Dense, and like this but for its number of positions.
+  HeadLayout Dense(int64_t positions) const;
 
   int argument = -1;
   DataType type = DataType::kUndefined;
@@ -48,21 +49,6 @@ struct HeadLayout {
   Axis head;
   Axis position;
   Axis element;
-};
-
-struct AttentionSizes {
-  int64_t batch = 0;
-  int64_t heads = 0;
-  int64_t kv_heads = 1;
-  int64_t queries = 0;
-  int64_t past_keys = 0;
-  int64_t new_keys = 0;
-  int64_t keys = 0;  // The length of the present.
-  int64_t key_size = 0;
-  int64_t value_size = 0;
-
-  // The query heads that read one head of keys.
-  int64_t group() const { return heads / kv_heads; }
 };
 
 struct AttentionLayout {
@@ -88,23 +74,6 @@ struct AttentionLayout {
   HeadLayout output;
   HeadLayout present_key;
   HeadLayout present_value;
-};
-
-// From the product of a query and a key to its score, in the order of the fields.
-struct ScoreRule {
-  static constexpr int64_t kUnlimited = int64_t{1} << 60;
-
-  std::optional<float> scale;  // By default, one over the root of the keys' size.
-  float softcap = 0;           // If positive, a score becomes softcap * tanh(score / softcap).
-  // It replaces the score where `keep` is not positive, or is added to it. The bias comes next.
-  float fill = -std::numeric_limits<float>::infinity();
-  bool adds_fill = false;
-  // How far a query sees from its own position. Nothing sees further.
-  int64_t reach_back = kUnlimited;
-  int64_t reach_ahead = kUnlimited;
-
-  // Which rows give zeros in place of NaN: those with no score above -inf, or any.
-  enum class Zeros { kNever, kIfEmpty, kIfNaN } zeros = Zeros::kIfEmpty;
 };
 
 }  // namespace tenon

@@ -77,4 +77,11 @@ enum class Reduction {
   kArgMin,
 };
 
+enum class GateFunction {
+  kBiasGelu,      // Gelu(x + bias). The bias is a vector along the last axis.
+  kBiasGeluTanh,  // The same with Gelu's tanh form.
+  kQuickGelu,     // x Sigmoid(alpha x)
+  kGatedSilu,     // x Sigmoid(x) up. The two have one shape.
+};
+
 }  // namespace tenon

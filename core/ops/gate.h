@@ -2,17 +2,11 @@
 // activation.cc.
 #pragma once
 
+#include "core/ops/functions.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 
 namespace tenon {
-
-enum class GateFunction {
-  kBiasGelu,      // Gelu(x + bias). The bias is a vector along the last axis.
-  kBiasGeluTanh,  // The same with Gelu's tanh form.
-  kQuickGelu,     // x Sigmoid(alpha x)
-  kGatedSilu,     // x Sigmoid(x) up. The two have one shape.
-};
 
 class GateOp : public Op {
  public:

@@ -39,6 +39,12 @@ enum class HeadNorm { kNone, kRms, kLayer };
 class RotaryOp : public Op {
  public:
   struct Form {
+    // Those that a kernel can read with any strides, by following RotaryHeads.
+    InputSet strided_inputs() const {
+      return positions_input == kNoRotaryInput ? InputSet{0, 1, 2, 3}
+                                               : InputSet{0, cos_input, sin_input};
+    }
+
     int cos_input = 1;
     int sin_input = 2;
     int positions_input = kNoRotaryInput;  // Dense int64.

@@ -165,18 +165,20 @@ absl::StatusOr<Prospect> Prospect::Make(const SequentialExecutionPlan& plan, con
     const StatePair& pair = layout.pairs[i];
     const Tensor& present = prospect.forecast->frame().tensors()[presents[i]];
     if (pair.slot == kNone) {
-      prospect.state_bytes += feeds[pair.input]->byte_size();
+      prospect.state_bytes[Location::kHost] += feeds[pair.input]->byte_size();
     } else if (pair.slot == 0 && present.rank() == pair.empty_shape.size()) {
       TENON_RETURN_IF_ERROR(
           state->CheckExtent({present.shape[pair.batch_axis], present.shape[pair.length_axis]}));
-      prospect.state_bytes += state->CacheBytesWith(pair, present);
+      const PerLocation<size_t> cache = state->CacheBytesWith(pair, present);
+      for (const Location location : kLocations) prospect.state_bytes[location] += cache[location];
     }
   }
   return prospect;
 }
 
 size_t Prospect::TotalBytes(const WeightStore& weights) const {
-  return Sum(weights.bytes()) + std::max(weights.staging_bytes(), forecast->bytes() + state_bytes);
+  return Sum(weights.bytes()) +
+         std::max(weights.staging_bytes(), forecast->bytes() + Sum(state_bytes));
 }
 
 Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Provider* device) {
@@ -199,7 +201,7 @@ Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Pr
     part.weight_bytes = weights.bytes()[location];
     part.arena_bytes = forecast.inner_bytes()[location];
     part.output_bytes = forecast.output_bytes()[location];
-    part.state_bytes = location == Location::kHost ? prospect.state_bytes : 0;
+    part.state_bytes = prospect.state_bytes[location];
     part.lower_bound_bytes = here.empty() ? 0 : std::ranges::max(here);
     part.load_bytes =
         part.weight_bytes + (location == Location::kHost ? weights.staging_bytes() : 0);

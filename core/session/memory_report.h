@@ -22,7 +22,7 @@ namespace tenon {
 // A forecast, and what the request's state holds meanwhile.
 struct Prospect {
   std::unique_ptr<Forecast> forecast;
-  size_t state_bytes = 0;
+  PerLocation<size_t> state_bytes;
 
   // `state` may be null.
   static absl::StatusOr<Prospect> Make(const SequentialExecutionPlan& plan, const Runtime& runtime,

@@ -77,6 +77,9 @@ void Request::DropStateFetches() {
   if (!layout_) return;
   outputs_.resize(outputs_.size() - layout_->pairs.size());
   signature_.fetches.resize(outputs_.size());
+  for (const int input : signature_.cached) {
+    signature_.feeds[input] = feeds_[input].is_tensor() ? feeds_[input].memory() : Memory::kHost;
+  }
   signature_.cached.clear();
   layout_ = nullptr;
 }
@@ -99,8 +102,11 @@ absl::Status Request::SetState(SequenceState* state) {
   signature_.cached.reserve(pairs.size());
   for (const StatePair& pair : pairs) {
     outputs_.emplace_back();
-    signature_.fetches.push_back({pair.output, Memory::kHost});
-    if (pair.slot != kNone) signature_.cached.push_back(pair.input);
+    const Memory memory = pair.slot != kNone ? state->layout()->memory : Memory::kHost;
+    signature_.fetches.push_back({pair.output, memory});
+    if (pair.slot == kNone) continue;
+    signature_.feeds[pair.input] = memory;
+    signature_.cached.push_back(pair.input);
   }
   layout_ = state->layout();
   return absl::OkStatus();
@@ -174,7 +180,7 @@ size_t Request::OutputBytes(const ExecutionFrame& frame, size_t segments) const 
       const auto& [memory, tensor, allocator] = outputs_[fetch].destination;
       if (const StatePair* pair = PairOf(fetch); pair != nullptr && pair->slot != kNone) {
         if (pair->slot == 0)
-          cache_growth = state_->CacheBytesWith(*pair, result) - state_->cache_bytes();
+          cache_growth = Sum(state_->CacheBytesWith(*pair, result)) - Sum(state_->cache_bytes());
       } else if (tensor.has_value() ? NeedsStage(frame.plan(), fetch, tensor) : !allocator) {
         bytes += result.byte_size();
       }
@@ -189,6 +195,11 @@ void Request::DropResults() {
 
 absl::Status Request::FeedState(ExecutionFrame& frame) {
   const SequentialExecutionPlan& plan = frame.plan();
+  if (const int beams = layout_->beam_input;
+      beams != kNone && signature_.feeds[beams] != Memory::kHost) {
+    return InvalidArgument("with a state, input \"", interface_.inputs()[beams].name,
+                           "\" must be on the host");
+  }
   TENON_RETURN_IF_ERROR(state_->Begin([&](size_t input) {
     return feeds_[input].is_tensor() ? &TensorOf(feeds_[input]) : nullptr;
   }));

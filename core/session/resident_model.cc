@@ -21,12 +21,11 @@ namespace {
 
 constexpr std::string_view kLoading = "loading the model";
 
-absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options,
-                     bool has_device) {
+absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options) {
   const OptimizerOptions optimizer = {
       .fold_constants = options.optimization_level >= OptimizationLevel::kBasic,
       .fuse = options.optimization_level >= OptimizationLevel::kAll,
-      .fuse_transformers = options.optimization_level >= OptimizationLevel::kAll && !has_device,
+      .fuse_transformers = options.optimization_level >= OptimizationLevel::kAll,
       .add_variants = true,
       .evaluate =
           [](const Model& owner, const Node& node, size_t max_bytes) {
@@ -97,7 +96,7 @@ absl::Status ResidentModel::Read(Model& model, const SessionOptions& options,
     TENON_ASSIGN_OR_RETURN(device, LoadDeviceProvider(*settings.device));
   }
   TENON_ASSIGN_OR_RETURN(const OpSet ops, cpu::OpSetWith(options.custom_ops));
-  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options, device != nullptr));
+  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
 
   Claim claim(settings.budgets);
   TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get()));

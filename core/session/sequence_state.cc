@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <cstring>
+#include <functional>
 #include <gsl/util>
 #include <utility>
 
+#include "absl/cleanup/cleanup.h"
 #include "core/framework/ort_value.h"
 #include "hwy/base.h"
 
@@ -76,11 +78,18 @@ int64_t SourceAt(const Tensor& sources, int64_t i, int64_t batch) {
 
 size_t BytesOf(const OrtValue& value) { return value.has_value() ? value.byte_size() : 0; }
 
+PerLocation<size_t> OnHost(size_t bytes) {
+  PerLocation<size_t> all;
+  all[Location::kHost] = bytes;
+  return all;
+}
+
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SequenceState>> SequenceState::Make(
     Home home, std::shared_ptr<const StateLayout> layout) {
-  TENON_ASSIGN_OR_RETURN(KvCache cache, KvCache::Make(layout->cached, layout->capacity));
+  const DeviceProvider* device = layout->memory == Memory::kDevice ? home.runtime->device : nullptr;
+  TENON_ASSIGN_OR_RETURN(KvCache cache, KvCache::Make(layout->cached, layout->capacity, device));
   return std::unique_ptr<SequenceState>(
       new SequenceState(std::move(home), std::move(layout), std::move(cache)));
 }
@@ -99,28 +108,33 @@ absl::StatusOr<SequenceState::Lock> SequenceState::TryLock() const {
   return Lock(this);
 }
 
-absl::Status SequenceState::Take(size_t bytes, RequestMemory* memory) {
-  if (bytes == 0) return absl::OkStatus();
+absl::Status SequenceState::Take(const PerLocation<size_t>& bytes, RequestMemory* memory) {
+  const size_t total = Sum(bytes);
+  if (total == 0) return absl::OkStatus();
   if (memory != nullptr) {
-    TENON_RETURN_IF_ERROR(memory->Cede(claim_, bytes));
+    TENON_RETURN_IF_ERROR(memory->Cede(claim_, total));
   } else {
     Claim more(home_.runtime->budgets);
-    TENON_RETURN_IF_ERROR(more.Admit("the state", bytes, {home_.timeout}));
-    more.Cede(claim_, bytes);
+    TENON_RETURN_IF_ERROR(more.Admit("the state", total, {home_.timeout}));
+    more.Cede(claim_, total);
   }
-  bytes_ += bytes;
-  home_.runtime->counters->Add(&MemoryUse::state_bytes, Location::kHost,
-                               static_cast<int64_t>(bytes));
+  for (const Location location : kLocations) {
+    bytes_[location] += bytes[location];
+    runtime().counters->Add(&MemoryUse::state_bytes, location,
+                            static_cast<int64_t>(bytes[location]));
+  }
   return absl::OkStatus();
 }
 
 void SequenceState::GiveBackTheRest() {
-  size_t needed = cache_bytes();
-  for (const OrtValue& copy : copies_) needed += BytesOf(copy);
-  if (needed == bytes_) return;
-  home_.runtime->counters->Add(&MemoryUse::state_bytes, Location::kHost,
-                               -static_cast<int64_t>(bytes_ - needed));
-  claim_.Shrink(bytes_ = needed);
+  PerLocation<size_t> needed = cache_bytes();
+  for (const OrtValue& copy : copies_) needed[Location::kHost] += BytesOf(copy);
+  if (needed.items == bytes_.items) return;
+  for (const Location location : kLocations) {
+    runtime().counters->Add(&MemoryUse::state_bytes, location,
+                            -static_cast<int64_t>(bytes_[location] - needed[location]));
+  }
+  claim_.Shrink(Sum(bytes_ = needed));
 }
 
 absl::Status SequenceState::CheckExtent(const Extent& extent) const {
@@ -140,7 +154,17 @@ absl::Status SequenceState::Touch(const Extent& extent, RequestMemory* memory) {
   TENON_RETURN_IF_ERROR(cache_.ReserveRows(extent.batch));
   const int64_t rows = std::max(rows_touched_, extent.batch);
   const int64_t length = std::max(length_touched_, extent.length);
-  TENON_RETURN_IF_ERROR(Take(cache_.BytesFor(rows, length) - cache_bytes(), memory));
+  PerLocation<size_t> growth = cache_.BytesFor(rows, length);
+  std::ranges::transform(growth.items, cache_bytes().items, growth.items.begin(), std::minus());
+  TENON_RETURN_IF_ERROR(Take(growth, memory));
+  if (growth[Location::kDevice] > 0) {
+    auto undo = absl::Cleanup([&] {
+      cache_.ReleasePast(rows_touched_, length_touched_);
+      GiveBackTheRest();
+    });
+    TENON_RETURN_IF_ERROR(cache_.CommitPages(rows, length));
+    std::move(undo).Cancel();
+  }
   rows_touched_ = rows;
   length_touched_ = length;
   return absl::OkStatus();
@@ -150,7 +174,7 @@ absl::Status SequenceState::Touch(const Extent& extent, RequestMemory* memory) {
 absl::Status SequenceState::ReplaceCopies(absl::FunctionRef<absl::StatusOr<OrtValue>(size_t)> make,
                                           size_t bytes) {
   if (layout_->cached.size() == copies_.size()) return absl::OkStatus();
-  TENON_RETURN_IF_ERROR(Take(bytes, nullptr));
+  TENON_RETURN_IF_ERROR(Take(OnHost(bytes), nullptr));
   const auto settle = gsl::finally([&] { GiveBackTheRest(); });
   std::vector<OrtValue> copies(copies_.size());
   for (size_t i = 0; i < copies.size(); ++i) {
@@ -162,7 +186,7 @@ absl::Status SequenceState::ReplaceCopies(absl::FunctionRef<absl::StatusOr<OrtVa
 }
 
 void SequenceState::Reset() {
-  cache_.ReleasePast(0);
+  cache_.ReleasePast(0, 0);
   cache_.ForgetOrigins();
   std::ranges::fill(copies_, OrtValue());
   batch_ = length_ = rows_touched_ = length_touched_ = 0;
@@ -173,7 +197,7 @@ absl::Status SequenceState::Load(const NamedValues& pasts) {
   std::vector<Tensor> given;
   std::optional<int64_t> batch;
   std::optional<int64_t> length;
-  size_t copied_bytes = 0;
+  size_t bytes = 0;
   for (const StatePair& pair : layout_->pairs) {
     const std::string& name = InfoOf(pair).name;
     const auto found = pasts.find(name);
@@ -183,7 +207,7 @@ absl::Status SequenceState::Load(const NamedValues& pasts) {
       return InvalidArgument("the state needs a tensor on the host for \"", name, "\"");
     }
     const Dims& shape = given.emplace_back(TensorOf(found->second)).shape;
-    if (pair.slot == kNone) copied_bytes += given.back().byte_size();
+    if (pair.slot == kNone) bytes += given.back().byte_size();
     if (pair.constant) continue;
     if (!batch && pair.batch_axis != kNone) batch = shape[pair.batch_axis];
     if (!length && pair.length_axis != kNone) length = shape[pair.length_axis];
@@ -197,37 +221,44 @@ absl::Status SequenceState::Load(const NamedValues& pasts) {
   TENON_RETURN_IF_ERROR(Touch(extent, nullptr));
   TENON_RETURN_IF_ERROR(ReplaceCopies(
       [&](size_t i) { return NewCopy(layout_->pairs[i], given[i].type, given[i].shape, given[i]); },
-      copied_bytes));
+      bytes));
   cache_.ForgetOrigins();
   batch_ = extent.batch;
   length_ = extent.length;
-  for (size_t i = 0; i < given.size(); ++i) {
-    const StatePair& pair = layout_->pairs[i];
-    if (pair.slot != kNone)
-      CopyPast(pair, cache_.View(pair.slot, batch_, length_), given[i], OwnRow);
-  }
-  return absl::OkStatus();
+  return cache_.WriteOnHost(batch_, length_, [&] {
+    for (size_t i = 0; i < given.size(); ++i) {
+      const StatePair& pair = layout_->pairs[i];
+      if (pair.slot == kNone) continue;
+      CopyPast(pair, cache_.HostView(pair.slot, batch_, length_), given[i], OwnRow);
+    }
+    return absl::OkStatus();
+  });
 }
 
 absl::StatusOr<NamedValues> SequenceState::Read() const {
   NamedValues pasts;
-  const Origins origins = cache_.origins();
-  for (size_t i = 0; i < copies_.size(); ++i) {
-    const StatePair& pair = layout_->pairs[i];
-    Tensor past = Outline(i, batch_, std::nullopt);
-    if (pair.slot != kNone) past = cache_.View(pair.slot, batch_, length_);
-    if (copies_[i].has_value()) past = TensorOf(copies_[i]);
-    OrtValue& value = pasts[InfoOf(pair).name];
-    TENON_ASSIGN_OR_RETURN(value, AllocateTensor(InfoOf(pair).type.element, past.shape));
-    if (past.data == nullptr) {
-      std::fill_n(static_cast<std::byte*>(value.data()), value.byte_size(), std::byte{0});
-      continue;
+  TENON_RETURN_IF_ERROR(cache_.ReadOnHost(rows_touched_, length_, [&] {
+    for (size_t i = 0; i < copies_.size(); ++i) {
+      TENON_ASSIGN_OR_RETURN(pasts[InfoOf(layout_->pairs[i]).name], ReadPair(i));
     }
-    CopyPast(pair, TensorOf(value), past, [&](int64_t sequence, int64_t position) {
-      return pair.slot == kNone ? sequence : origins.RowOf(sequence, position);
-    });
-  }
+    return absl::OkStatus();
+  }));
   return pasts;
+}
+
+absl::StatusOr<OrtValue> SequenceState::ReadPair(size_t index) const {
+  const StatePair& pair = layout_->pairs[index];
+  Tensor past = Outline(index, batch_, std::nullopt);
+  if (pair.slot != kNone) past = cache_.HostView(pair.slot, batch_, length_);
+  if (copies_[index].has_value()) past = TensorOf(copies_[index]);
+  const DataType type = InfoOf(pair).type.element;
+  if (past.data == nullptr) {
+    TENON_ASSIGN_OR_RETURN(OrtValue zeros, AllocateTensor(type, past.shape));
+    std::fill_n(static_cast<std::byte*>(zeros.data()), zeros.byte_size(), std::byte{0});
+    return zeros;
+  }
+  const Origins origins = pair.slot != kNone ? cache_.origins() : Origins();
+  return NewCopy(pair, type, past.shape, past, std::bind_front(&Origins::RowOf, origins));
 }
 
 absl::Status SequenceState::Rewind(int64_t length) {
@@ -256,9 +287,11 @@ absl::Status SequenceState::Rewind(int64_t length) {
         shape[pair.length_axis] = length;
         return NewCopy(pair, copies_[i].type(), shape, TensorOf(copies_[i]));
       },
-      bytes_ - cache_bytes()));
+      copied_bytes()));
   length_ = length;
-  if (cache_.BytesFor(rows_touched_, length) < cache_bytes()) cache_.ReleasePast(length);
+  if (Sum(cache_.BytesFor(rows_touched_, length)) < Sum(cache_bytes())) {
+    cache_.ReleasePast(rows_touched_, length);
+  }
   length_touched_ = length;
   GiveBackTheRest();
   return absl::OkStatus();
@@ -289,7 +322,7 @@ absl::Status SequenceState::Reorder(std::span<const int64_t> sources) {
         return NewCopy(pair, copies_[i].type(), shape, TensorOf(copies_[i]),
                        [&](int64_t sequence, int64_t) { return source_of(sequence); });
       },
-      (bytes_ - cache_bytes()) / batch_ * batch));
+      copied_bytes() / batch_ * batch));
   cache_.Reorder(batch, length_, source_of);
   cache_.Commit();
   batch_ = batch;
@@ -300,17 +333,20 @@ absl::StatusOr<std::unique_ptr<SequenceState>> SequenceState::Fork() const {
   TENON_ASSIGN_OR_RETURN(std::unique_ptr<SequenceState> fork, Make(home_, layout_));
   TENON_RETURN_IF_ERROR(fork->Touch({batch_, length_}, nullptr));
   // Those values never change, so the two can share them.
-  TENON_RETURN_IF_ERROR(
-      fork->ReplaceCopies([&](size_t i) { return copies_[i]; }, bytes_ - cache_bytes()));
+  TENON_RETURN_IF_ERROR(fork->ReplaceCopies([&](size_t i) { return copies_[i]; }, copied_bytes()));
   fork->batch_ = batch_;
   fork->length_ = length_;
-  const Origins origins = cache_.origins();
-  for (const StatePair& pair : layout_->pairs) {
-    if (pair.slot == kNone) continue;
-    CopyPast(pair, fork->cache_.View(pair.slot, batch_, length_),
-             cache_.View(pair.slot, batch_, length_),
-             [&](int64_t sequence, int64_t position) { return origins.RowOf(sequence, position); });
-  }
+  const auto copy = [&] {
+    for (const StatePair& pair : layout_->pairs) {
+      if (pair.slot == kNone) continue;
+      CopyPast(pair, fork->cache_.HostView(pair.slot, batch_, length_),
+               cache_.HostView(pair.slot, batch_, length_),
+               std::bind_front(&Origins::RowOf, cache_.origins()));
+    }
+    return absl::OkStatus();
+  };
+  TENON_RETURN_IF_ERROR(cache_.ReadOnHost(
+      rows_touched_, length_, [&] { return fork->cache_.WriteOnHost(batch_, length_, copy); }));
   return fork;
 }
 
@@ -351,7 +387,8 @@ Tensor SequenceState::Outline(size_t index, int64_t batch, std::optional<int64_t
   return Tensor::Dense(InfoOf(pair).type.element, shape);
 }
 
-size_t SequenceState::CacheBytesWith(const StatePair& pair, const Tensor& present) const {
+PerLocation<size_t> SequenceState::CacheBytesWith(const StatePair& pair,
+                                                  const Tensor& present) const {
   // What is past the limits is refused when the request gets there.
   return cache_.BytesFor(
       std::clamp(present.shape[pair.batch_axis], rows_touched_, kMaxStateBatch),
@@ -409,6 +446,7 @@ absl::StatusOr<void*> SequenceState::Extend(size_t index, const Tensor& present,
                      [&](int64_t i) { return SourceAt(*beams_, i, past_batch_); });
     }
     cache_.Append(extent.batch, length_, extent.length);
+    TENON_ASSIGN_OR_RETURN(next_origins_, cache_.PublishNextOrigins(extent.batch, extent.length));
     present_ = extent;
   }
   return cache_.View(pair.slot, extent.batch, extent.length).data;
@@ -435,7 +473,7 @@ absl::Status SequenceState::Commit(absl::FunctionRef<const OrtValue&(size_t)> pr
   }
   const Extent extent = {batch.value_or(1), length.value_or(0)};
   TENON_RETURN_IF_ERROR(CheckExtent(extent));
-  TENON_RETURN_IF_ERROR(Take(bytes, &memory));
+  TENON_RETURN_IF_ERROR(Take(OnHost(bytes), &memory));
   for (size_t i = 0; i < copies_.size(); ++i) {
     if (replaces(i)) copies_[i] = presents(i);
   }

@@ -37,7 +37,7 @@ class SequenceState {
   const std::shared_ptr<const StateLayout>& layout() const { return layout_; }
   int64_t length() const { return length_; }
   int64_t batch() const { return batch_; }
-  size_t bytes() const { return bytes_; }
+  size_t bytes() const { return Sum(bytes_); }
 
   // Held by whoever uses it. A second user gets an error instead of waiting.
   struct Unlock {
@@ -65,15 +65,17 @@ class SequenceState {
   // Without its elements, and at any length.
   Tensor Outline(size_t pair, int64_t batch, std::optional<int64_t> length) const;
   // What the cache takes once it holds this present.
-  size_t CacheBytesWith(const StatePair& pair, const Tensor& present) const;
-  size_t cache_bytes() const { return cache_.BytesFor(rows_touched_, length_touched_); }
+  PerLocation<size_t> CacheBytesWith(const StatePair& pair, const Tensor& present) const;
+  PerLocation<size_t> cache_bytes() const {
+    return cache_.BytesFor(rows_touched_, length_touched_);
+  }
 
   // A request calls these in this order. `pair` counts the layout's.
   absl::Status Begin(Feeds feeds);  // The feeds must live until the request ends.
   Tensor Past(size_t pair) const;
   // For a cached pair: makes room for the present, and gives its address.
   absl::StatusOr<void*> Extend(size_t pair, const Tensor& present, RequestMemory& memory);
-  Origins next_origins() const { return cache_.next_origins(); }
+  const Origins& next_origins() const { return next_origins_; }
   // `presents` gives the new value of each pair that is not cached. The request's memory no longer
   // counts them.
   absl::Status Commit(absl::FunctionRef<const OrtValue&(size_t pair)> presents,
@@ -83,8 +85,10 @@ class SequenceState {
   SequenceState(Home home, std::shared_ptr<const StateLayout> layout, KvCache cache);
 
   const ValueInfo& InfoOf(const StatePair& pair) const { return interface().inputs()[pair.input]; }
+  absl::StatusOr<OrtValue> ReadPair(size_t pair) const;
   absl::Status Touch(const Extent& extent, RequestMemory* memory);
-  absl::Status Take(size_t bytes, RequestMemory* memory);
+  size_t copied_bytes() const { return bytes() - Sum(cache_bytes()); }
+  absl::Status Take(const PerLocation<size_t>& bytes, RequestMemory* memory);
   void GiveBackTheRest();
   absl::Status ReplaceCopies(absl::FunctionRef<absl::StatusOr<OrtValue>(size_t pair)> make,
                              size_t bytes);
@@ -92,7 +96,7 @@ class SequenceState {
   const Home home_;
   const std::shared_ptr<const StateLayout> layout_;
   Claim claim_;
-  size_t bytes_ = 0;  // What the claim and the session's counters hold for it.
+  PerLocation<size_t> bytes_;  // What the claim and the session's counters hold for it.
   KvCache cache_;
   std::vector<OrtValue> copies_;  // By pair; no value for a cached or an empty one.
   int64_t batch_ = 0;
@@ -105,6 +109,7 @@ class SequenceState {
   int64_t past_batch_ = 0;
   const Tensor* beams_ = nullptr;
   std::optional<Extent> present_;
+  Origins next_origins_;
   Storage zeros_;  // Stands for pasts without a length, before the first request.
 };
 

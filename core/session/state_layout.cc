@@ -76,6 +76,10 @@ absl::Status FillEmptyShape(const ValueInfo& info, const Sizes& sizes, StatePair
   return At(info.name, ByteSize(info.type.element, pair.empty_shape).status());
 }
 
+Memory MemoryOf(const CarriedFeed& carry) {
+  return carry.on_device ? Memory::kDevice : Memory::kHost;
+}
+
 // Null unless the pair can be appended to in place, beside those that already are.
 const CarriedFeed* FindCarry(const SequentialExecutionPlan& plan, const StateLayout& layout,
                              const ValueInfo& info, const StatePair& pair) {
@@ -84,7 +88,8 @@ const CarriedFeed* FindCarry(const SequentialExecutionPlan& plan, const StateLay
       carry != plan.carried.end() && carry->fetch == pair.output && carry->length_axis >= 0 &&
       std::max(carry->length_axis, carry->batch_axis) + 1 < std::ssize(*info.shape) &&
       !(*info.shape)[carry->length_axis].size &&
-      (layout.cached.empty() || carry->beam_input == layout.beam_input);
+      (layout.cached.empty() ||
+       (carry->beam_input == layout.beam_input && MemoryOf(*carry) == layout.memory));
   return usable ? &*carry : nullptr;
 }
 
@@ -148,6 +153,7 @@ absl::StatusOr<StateLayout> StateLayout::Of(const ModelInterface& interface,
     layout.cached.push_back({narrows ? DataType::kFloat16 : info.type.element, pair.empty_shape,
                              pair.batch_axis, pair.length_axis});
     layout.beam_input = carry->beam_input;
+    layout.memory = MemoryOf(*carry);
   }
   std::ranges::sort(layout.pairs, {}, &StatePair::input);
   return layout;

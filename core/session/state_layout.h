@@ -27,7 +27,8 @@ struct StatePair {
 struct StateLayout {
   std::vector<StatePair> pairs;  // In the order of their inputs.
   std::vector<KvCache::Format> cached;
-  int beam_input = kNone;  // The feed by which the graph reorders all that is cached.
+  Memory memory = Memory::kHost;  // Of what is cached. The other pairs are on the host.
+  int beam_input = kNone;         // The feed by which the graph reorders all that is cached.
   int64_t capacity = 0;
 
   bool Feeds(size_t input) const;

@@ -1,3 +1,4 @@
+#include "onnxruntime_test/support/device_state.h"
 #include "onnxruntime_test/support/session_test.h"
 #include "onnxruntime_test/support/test_device.h"
 
@@ -36,7 +37,7 @@ TEST(Device, BranchesTakeStreamsOfTheirOwn) {
   const std::vector<Region>& regions = diamond.plan().segments[0].regions;
   ASSERT_THAT(regions, SizeIs(3));  // Into pinned memory, the device, out of pinned memory.
   EXPECT_EQ(regions[1].streams, 2);
-  EXPECT_EQ(diamond.plan().event_count, 2);
+  EXPECT_EQ(diamond.plan().event_count(), 2);
   // On one stream `right` could take the place of `a`. Here `left` may still be reading it.
   EXPECT_THAT(ValueNamed(diamond.plan(), "right").may_overwrite, SizeIs(0));
   EXPECT_THAT(ValueNamed(DeviceSession(kDiamond, {.streams = 1}).plan(), "right").may_overwrite,
@@ -92,6 +93,27 @@ TEST(Device, ARegionIsReplayedWhileItsBindingHolds) {
   EXPECT_THAT(diamond.Run({5}), ElementsAre(10));
   EXPECT_EQ(diamond.device->replays(), 1);
   EXPECT_EQ(diamond.device->allocations(), allocations);
+}
+
+TEST(Device, StepsThatANewShapeDoesNotReachAreStillReplayed) {
+  const DeviceSession chain(R"(g (float[N] x) => (float[1] y) {
+    sum = ReduceSum(x)
+    left = Abs(sum)
+    right = Neg(sum)
+    y = Mul(left, right)
+  })");
+  std::vector<float> x;
+  for (int length = 1; length <= 6; ++length) {
+    x.push_back(1);
+    EXPECT_THAT(chain.Run(x), ElementsAre(-length * length));
+    // The second request shows which steps those are.
+    EXPECT_EQ(chain.device->replays(), std::max(length - 2, 0));
+  }
+}
+
+TEST(Device, KeepsAState) {
+  CheckStateOn(
+      [] { return std::make_unique<TestDevice>(TestDeviceOptions{.max_delay_microseconds = 50}); });
 }
 
 TEST(Device, FeedsAndFetchesMayStayOnIt) {

@@ -1,6 +1,6 @@
 # The programs that need a GPU. `make gpu-bundle` packs them.
 
-tenon_tests(gpu tenon_session tenon_cuda_kernel_cases tenon_onnx_text CUDA::cudart_static)
+tenon_tests(gpu tenon_session_test_support tenon_cuda_kernel_cases CUDA::cudart_static)
 set(gpu_tests gpu_kernels_test gpu_options_test gpu_provider_test gpu_session_test)
 set_tests_properties(${gpu_tests} PROPERTIES SKIP_REGULAR_EXPRESSION "\\[  SKIPPED \\]")
 

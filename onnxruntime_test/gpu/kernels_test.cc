@@ -123,6 +123,18 @@ TEST_F(Kernels, FusedMatMul) {
   }
 }
 
+TEST_F(Kernels, FusedMatMulAddsAResidual) {
+  for (const std::string activation : kActivations) {
+    for (const auto& [m, k, n] : {std::array<int64_t, 3>{33, 48, 64}, {1, 48, 7}, {3, 0, 4}}) {
+      NodeCase node = Product("tenon.FusedMatMul", kFloat32, {{m, k}, {k, n}, {n}, {m, n}}, k,
+                              {{"activation", activation}});
+      ExpectMatches(node);
+      node.inputs[2] = {};
+      ExpectMatches(node);
+    }
+  }
+}
+
 TEST_F(Kernels, Tf32IsOnByDefault) {
   const NodeCase node = Product("MatMul", kFloat32, {{256, 256}, {256, 256}}, 256);
   const auto gpu = ValueOrThrow(LoadDeviceProvider({"cuda"}));

@@ -4,6 +4,7 @@
 #include <vector>
 
 #include "onnxruntime_test/gpu/gpu_test.h"
+#include "onnxruntime_test/support/device_state.h"
 #include "onnxruntime_test/support/onnx_text.h"
 #include "tenon/session.h"
 
@@ -82,6 +83,10 @@ TEST_F(Session, ReportsABadIndexFromAReplayAndRecovers) {
       EXPECT_EQ(binding.output("y").values<float>()[0], x.values<float>()[i]);
     }
   }
+}
+
+TEST_F(Session, KeepsAState) {
+  CheckStateOn([] { return ValueOrThrow(LoadDeviceProvider(Cuda())); });
 }
 
 TEST_F(Session, ServesThreadsWithShapesOfTheirOwn) {

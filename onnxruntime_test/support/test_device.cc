@@ -11,6 +11,7 @@
 #include "core/framework/host_streams.h"
 #include "core/framework/ort_value.h"
 #include "core/providers/cpu/cpu_provider.h"
+#include "onnxruntime_test/support/host_address_range.h"
 
 namespace tenon::test {
 namespace {
@@ -35,7 +36,12 @@ class FrozenLaunch final : public Kernel {
       : kernel_(kernel),
         params_(*context.stored_params),
         scratch_(static_cast<std::byte*>(WithBit(context.scratch, false))),
+        origins_{static_cast<int32_t*>(WithBit(context.origins.rows, false)),
+                 context.origins.stride},
         delay_(delay) {
+    if (context.origins.rows != nullptr && !IsOnDevice(context.origins.rows)) {
+      status_ = absl::InternalError("a device kernel was given the host's origins");
+    }
     Freeze(context.inputs, op_traits, inputs_);
     Freeze(context.outputs, {}, outputs_);
   }
@@ -47,7 +53,9 @@ class FrozenLaunch final : public Kernel {
                             {tensors_.data(), outputs_},
                             &params_,
                             scratch_,
-                            context.threads});
+                            context.threads,
+                            nullptr,
+                            origins_});
   }
 
  private:
@@ -72,6 +80,7 @@ class FrozenLaunch final : public Kernel {
   const Kernel& kernel_;
   std::any params_;
   std::byte* scratch_;
+  Origins origins_;
   std::chrono::microseconds delay_;
   std::vector<Tensor> tensors_;
   std::vector<OrtValue> copies_;
@@ -108,16 +117,17 @@ class TestStreams final : public Streams {
         queues_(pool_, streams, events),
         replays_(replays) {}
 
-  absl::Status RunRegion(int region, bool repeats,
+  absl::Status RunRegion(int number, bool repeats,
                          absl::FunctionRef<absl::Status()> issue) override {
-    recording_ = &recordings_[region];
+    recording_ = &recordings_[number];
     if (repeats) {
       ++replays_;
     } else {
       recording_->clear();
+      recorded_.clear();
       TENON_RETURN_IF_ERROR(issue());
     }
-    return queues_.RunRegion(region, false, [&] {
+    return queues_.RunRegion(number, false, [&] {
       for (const Call& call : *recording_) TENON_RETURN_IF_ERROR(call());
       return absl::OkStatus();
     });
@@ -135,9 +145,11 @@ class TestStreams final : public Streams {
     });
   }
   absl::Status Record(int stream, int event) override {
+    recorded_.insert(event);
     return Add([=, this] { return queues_.Record(stream, event); });
   }
   absl::Status Wait(int stream, int event) override {
+    if (!recorded_.contains(event)) return absl::InternalError("a wait for another part's event");
     return Add([=, this] { return queues_.Wait(stream, event); });
   }
 
@@ -154,6 +166,7 @@ class TestStreams final : public Streams {
   std::atomic<int>& replays_;
   std::map<int, std::vector<Call>> recordings_;
   std::vector<Call>* recording_ = nullptr;
+  std::set<int> recorded_;  // The events of the part that is being issued.
 };
 
 }  // namespace
@@ -175,6 +188,10 @@ absl::StatusOr<Storage> TestDevice::Allocate(Location location, size_t bytes) co
   ++allocations_;
   TENON_ASSIGN_OR_RETURN(const Storage storage, AllocateHost(bytes));
   return Storage(storage, WithBit(storage.get(), location == Location::kDevice));
+}
+
+absl::StatusOr<std::unique_ptr<AddressRange>> TestDevice::MakeAddressRange() const {
+  return std::make_unique<HostAddressRange>(kDeviceBit);
 }
 
 absl::Status TestDevice::Copy(void* to, const void* from, size_t bytes) const {

@@ -28,6 +28,7 @@ class TestDevice final : public DeviceProvider {
   std::string_view name() const override { return "test"; }
   KernelOr MakeKernel(const KernelInfo& info) const override;
   absl::StatusOr<Storage> Allocate(Location location, size_t bytes) const override;
+  absl::StatusOr<std::unique_ptr<AddressRange>> MakeAddressRange() const override;
   absl::Status Copy(void* to, const void* from, size_t bytes) const override;
   int max_streams() const override { return options_.streams; }
   absl::StatusOr<std::unique_ptr<Streams>> MakeStreams(int streams, int events) const override;

@@ -118,7 +118,6 @@ struct Masks {
     auto all_zero = hn::FirstN(d, kLanes);
     auto all_open = all_zero;
     for (size_t r = 0; r < rows.size(); ++r) {
-      HWY_UNROLL(4)
       for (int64_t i = 0; i < keys.size(); i += kLanes) {
         V addend = has_bias ? hn::Load(d, addends[r] + i) : zero;
         if (has_keep) {

@@ -1,7 +1,6 @@
 #include "core/providers/cpu/attention_step.h"
 
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 
 namespace tenon::cpu {
@@ -12,17 +11,6 @@ constexpr int64_t kGrain = 1 << 15;
 
 int64_t IndexAt(const Tensor& indices, int64_t i) {
   return indices.type == DataType::kInt64 ? indices.as<int64_t>()[i] : indices.as<int32_t>()[i];
-}
-
-// Dense, and like `added` but for its length.
-HeadLayout DensePresent(const HeadLayout& added, int64_t length) {
-  HeadLayout present = added;
-  present.offset = 0;
-  present.element.stride = 1;
-  present.position = {length, added.element.size};
-  present.head.stride = length * added.element.size;
-  present.batch.stride = added.head.size * present.head.stride;
-  return present;
 }
 
 // `count` positions of one head.
@@ -50,10 +38,7 @@ absl::Status AttentionStep::Prepare(const AttentionOp& op, PrepareContext& conte
   TENON_ASSIGN_OR_RETURN(layout_, op.LayOut(context.inputs));
   op.LayOutResults(context.outputs, layout_);
   const AttentionSizes& sizes = layout_.sizes;
-  rule_ = op.rule();
-  if (!rule_.scale) rule_.scale = 1 / std::sqrt(std::max<float>(sizes.key_size, 1));
-  // A sum over no keys is zero, whatever its weights would have been.
-  if (sizes.keys == 0) rule_.zeros = ScoreRule::Zeros::kIfEmpty;
+  rule_ = op.RuleFor(sizes);
 
   core_ = AttentionCore(sizes, context.threads);
   core_offset_ = ReserveScratch(context, core_.scratch_bytes());
@@ -66,7 +51,7 @@ absl::Status AttentionStep::Prepare(const AttentionOp& op, PrepareContext& conte
   const auto hide = [&](const HeadLayout& added, HiddenPresent& hidden) -> absl::Status {
     const Dims shape = {sizes.batch, sizes.kv_heads, sizes.keys, added.element.size};
     TENON_ASSIGN_OR_RETURN(const size_t bytes, ByteSize(added.type, shape));
-    hidden = {DensePresent(added, sizes.keys), ReserveScratch(context, bytes)};
+    hidden = {added.Dense(sizes.keys), ReserveScratch(context, bytes)};
     return absl::OkStatus();
   };
   const bool has_past = layout_.past_key.exists();

@@ -18,7 +18,7 @@ constexpr int64_t kGrain = 8192;  // Elements in one task.
 class RotaryKernel : public Kernel {
  public:
   explicit RotaryKernel(const KernelInfo& info)
-      : Kernel({.strided_inputs = StridedInputs(info.op_as<RotaryOp>().form())}),
+      : Kernel({.strided_inputs = info.op_as<RotaryOp>().form().strided_inputs()}),
         op_(info.op_as<RotaryOp>()),
         reader_(info.input_type(0), DataType::kFloat32),
         writer_(DataType::kFloat32, info.input_type(0)),
@@ -75,11 +75,6 @@ class RotaryKernel : public Kernel {
     std::array<Output, 2> outputs;
     int64_t buffer_size;
   };
-
-  static InputSet StridedInputs(const RotaryOp::Form& form) {
-    return form.positions_input == kNoRotaryInput ? InputSet{0, 1, 2, 3}
-                                                  : InputSet{0, form.cos_input, form.sin_input};
-  }
 
   static RowLoop ChooseNorm(HeadNorm norm) {
     if (norm == HeadNorm::kNone) return nullptr;

@@ -127,7 +127,41 @@ __global__ void ClipKernel(const __grid_constant__ WalkOf<2, T> walk, T* y, cons
   ForEachPack(walk, [&](const auto& at) { at.Write(0, y, Map(clip, at.Read(1, x))); });
 }
 
+__device__ float Gate(GateFunction function, float x, float other) {
+  switch (function) {
+    case GateFunction::kBiasGelu:
+      return Gelu(x + other);
+    case GateFunction::kBiasGeluTanh:
+      return GeluTanh(x + other);
+    case GateFunction::kQuickGelu:
+      return x * Sigmoid(x * other);
+    default:
+      return x * Sigmoid(x) * other;
+  }
+}
+
+template <typename T>
+__global__ void GateKernel(const __grid_constant__ WalkOf<3, T> walk, GateFunction function, T* y,
+                           const T* x, const T* other, float constant) {
+  const auto gate = [&](T a, T b) {
+    return static_cast<T>(
+        Gate(function, static_cast<float>(a), other != nullptr ? static_cast<float>(b) : constant));
+  };
+  ForEachPack(walk, [&](const auto& at) {
+    const auto values = at.Read(1, x);
+    at.Write(0, y, Map(gate, values, other != nullptr ? at.Read(2, other) : values));
+  });
+}
+
 }  // namespace
+
+cudaError_t LaunchGate(cudaStream_t stream, GateFunction function, DataType type,
+                       const Walk<3>& walk, void* y, const void* x, const void* other,
+                       float constant) {
+  return WithFloat(type, [&]<typename T>() {
+    return LaunchOverPacks(GateKernel<T>, stream, walk, function, y, x, other, constant);
+  });
+}
 
 cudaError_t LaunchUnary(cudaStream_t stream, const Unary& unary, const Walk<2>& walk, void* y,
                         const void* x) {

@@ -19,6 +19,12 @@ struct Unary {
 cudaError_t LaunchUnary(cudaStream_t stream, const Unary& unary, const Walk<2>& walk, void* y,
                         const void* x);
 
+// `walk` is over y, x and the other operand, either of which y may be. If that is null, `constant`
+// stands for it.
+cudaError_t LaunchGate(cudaStream_t stream, GateFunction function, DataType type,
+                       const Walk<3>& walk, void* y, const void* x, const void* other,
+                       float constant);
+
 struct ClipBound {
   const void* data;  // One element of the tensor's type, or null.
   float fallback;    // What a null stands for. Integers then have no bound.

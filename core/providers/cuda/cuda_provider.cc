@@ -7,6 +7,7 @@
 #include <string>
 
 #include "core/framework/provider.h"
+#include "core/providers/cuda/address_range.h"
 #include "core/providers/cuda/cuda_streams.h"
 #include "core/providers/cuda/kernels.h"
 #include "core/providers/cuda/libraries.h"
@@ -93,6 +94,10 @@ class Cuda final : public DeviceProvider {
     });
   }
 
+  absl::StatusOr<std::unique_ptr<AddressRange>> MakeAddressRange() const override {
+    return MakeCudaAddressRange(options().device_id);
+  }
+
   absl::Status Copy(void* to, const void* from, size_t bytes) const override {
     if (bytes == 0) return absl::OkStatus();
     return OnDevice(options().device_id, [&] {
@@ -110,10 +115,7 @@ class Cuda final : public DeviceProvider {
   const Options& options() const { return libraries_.options; }
 
   Libraries libraries_;
-  KernelTable kernels_ = {ActivationKernels(),    ArithmeticKernels(), CastKernels(),
-                          GenerateKernels(),      IndexingKernels(),   LayoutKernels(),
-                          NormalizationKernels(), PoolKernels(),       ReduceKernels(),
-                          ReshapeKernels()};
+  KernelTable kernels_ = OwnKernels();
 };
 
 absl::StatusOr<std::unique_ptr<DeviceProvider>> MakeProvider(

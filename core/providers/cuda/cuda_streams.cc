@@ -18,8 +18,8 @@ absl::Status Create(Event& event) {
   return absl::OkStatus();
 }
 
-// Every region starts and ends on stream 0. Another stream is forked from it when first used, and
-// joined to it at the end, which is the shape that a capture demands.
+// Every part of a region starts and ends on stream 0. Another stream is forked from it when first
+// used, and joined to it at the end, which is the shape that a capture demands.
 class CudaStreams final : public Streams {
  public:
   CudaStreams(const Options& options, int streams, int events)
@@ -40,13 +40,14 @@ class CudaStreams final : public Streams {
     return Create(start_);
   }
 
-  absl::Status RunRegion(int region, bool repeats, Issue issue) override {
-    if (region >= std::ssize(recordings_)) recordings_.resize(region + 1);
+  absl::Status RunRegion(int number, bool repeats, Issue issue) override {
+    return OnDevice(options_.device_id, [&] { return Finish(Queue(number, repeats, issue)); });
+  }
+
+  absl::Status StartPart(int number, bool repeats, Issue issue) override {
     return OnDevice(options_.device_id, [&] {
-      absl::Status status = Queue(recordings_[region], repeats, issue);
-      TENON_CHECK_CUDA(cudaStreamSynchronize(origin()));
-      status.Update(TakeFault(*lanes_[0].context.fault));
-      return status;
+      const absl::Status status = Queue(number, repeats, issue);
+      return status.ok() ? status : Finish(status);
     });
   }
 
@@ -84,20 +85,29 @@ class CudaStreams final : public Streams {
 
   struct Recording {
     Owned<cudaGraphExec_t, cudaGraphExecDestroy> graph;
-    bool tried = false;  // Since the region last changed.
+    bool tried = false;  // Since the part last changed.
   };
 
   cudaStream_t origin() const { return lanes_[0].owner.get(); }
 
-  absl::Status Queue(Recording& recording, bool repeats, Issue issue) {
+  absl::Status Finish(absl::Status status) {
+    busy_ = false;
+    TENON_CHECK_CUDA(cudaStreamSynchronize(origin()));
+    status.Update(TakeFault(*lanes_[0].context.fault));
+    return status;
+  }
+
+  absl::Status Queue(int number, bool repeats, Issue issue) {
+    if (number >= std::ssize(recordings_)) recordings_.resize(number + 1);
+    Recording& recording = recordings_[number];
     if (!repeats) {
       recording = {};
     } else if (options_.enable_cuda_graph && !std::exchange(recording.tried, true)) {
-      // A capture runs nothing, so nothing is lost with it: the region is issued as usual, and a
+      // A capture runs nothing, so nothing is lost with it: the part is issued as usual, and a
       // failure that was not the capture's own happens again there.
       Capture(recording, issue).IgnoreError();
     }
-    if (options_.user_compute_stream) {
+    if (!std::exchange(busy_, true) && options_.user_compute_stream) {
       TENON_CHECK_CUDA(cudaEventRecord(start_.get(), *options_.user_compute_stream));
       TENON_CHECK_CUDA(cudaStreamWaitEvent(origin(), start_.get()));
     }
@@ -146,7 +156,8 @@ class CudaStreams final : public Streams {
   std::vector<Lane> lanes_;
   std::vector<Event> events_;
   Event start_;
-  std::vector<Recording> recordings_;  // By region.
+  std::vector<Recording> recordings_;  // By number.
+  bool busy_ = false;                  // Between the parts of a region.
 };
 
 }  // namespace

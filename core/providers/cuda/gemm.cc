@@ -125,8 +125,8 @@ absl::Status Gemm::Launch(cudaStream_t stream, const GemmOperands& operands) con
   TENON_RETURN_IF_ERROR(descriptors.Init(problem_, operands.bias));
 
   uintptr_t address_bits = kUsualAlignment;
-  for (const void* address :
-       std::array<const void*, 4>{operands.a, operands.b, operands.bias, operands.y}) {
+  for (const void* address : std::array<const void*, 5>{operands.a, operands.b, operands.bias,
+                                                        operands.addend, operands.y}) {
     address_bits |= std::bit_cast<uintptr_t>(address);
   }
   const uint32_t alignment = uint32_t{1} << std::countr_zero(address_bits);
@@ -136,9 +136,10 @@ absl::Status Gemm::Launch(cudaStream_t stream, const GemmOperands& operands) con
                            BestAlgorithm(handle_, descriptors, alignment, workspace_bytes()));
   }
 
-  const float beta = 0;  // So Y is not read.
+  const float beta = operands.addend != nullptr ? 1 : 0;
+  const void* const c = operands.addend != nullptr ? operands.addend : operands.y;
   TENON_CHECK_CUDA(cublasLtMatmul(handle_, &descriptors.operation, &problem_.alpha, operands.b,
-                                  &descriptors.b, operands.a, &descriptors.a, &beta, operands.y,
+                                  &descriptors.b, operands.a, &descriptors.a, &beta, c,
                                   &descriptors.y, operands.y, &descriptors.y, &choice.algo,
                                   operands.workspace, workspace_bytes(), stream));
   return absl::OkStatus();

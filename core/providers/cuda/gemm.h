@@ -16,7 +16,8 @@ struct FactorLayout {
   int64_t batch_stride = 0;  // Zero if one matrix serves the whole batch.
 };
 
-// Y = epilogue(alpha * A * B), where A is [m,k], B is [k,n], and Y is dense. No size is zero.
+// Y = epilogue(alpha * A * B + addend), where A is [m,k], B is [k,n], and Y is dense. No size is
+// zero.
 struct GemmProblem {
   DataType type = DataType::kFloat32;  // Float, float16 or bfloat16. Sums are kept in float.
   bool use_tf32 = false;
@@ -33,7 +34,8 @@ struct GemmProblem {
 struct GemmOperands {
   const void* a;
   const void* b;
-  const void* bias;  // [n], for an epilogue that adds one; else null.
+  const void* bias;    // [n], for an epilogue that adds one; else null.
+  const void* addend;  // Like Y, which it may be; or null.
   void* y;
   void* workspace;
 };

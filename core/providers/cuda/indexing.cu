@@ -1,16 +1,9 @@
+#include "core/providers/cuda/fault.cuh"
 #include "core/providers/cuda/indexing.h"
 #include "core/providers/cuda/pack.cuh"
 
 namespace tenon::cuda {
 namespace {
-
-__device__ void Report(Fault* fault, int64_t index, int64_t extent) {
-  // Atomics on host memory take turns on the bus, so a thread that can see it is late spares one.
-  if (*static_cast<volatile int*>(&fault->raised) != 0) return;
-  if (atomicCAS(&fault->raised, 0, 1) != 0) return;
-  fault->index = index;
-  fault->extent = extent;
-}
 
 template <typename T>
 __global__ void IndexedKernel(const __grid_constant__ WalkOf<3, T> walk,
@@ -24,7 +17,7 @@ __global__ void IndexedKernel(const __grid_constant__ WalkOf<3, T> walk,
       const int64_t index = lookup.wide_indices ? static_cast<const int64_t*>(indices)[position]
                                                 : static_cast<const int32_t*>(indices)[position];
       const int64_t extent = lookup.extents[k];
-      if (index < -extent || index >= extent) return Report(fault, index, extent);
+      if (index < -extent || index >= extent) return Report(fault, Fault::kIndex, index, extent);
       offset += (index < 0 ? index + extent : index) * lookup.strides[k];
     }
     if (direction == Direction::kGather) {

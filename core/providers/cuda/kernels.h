@@ -4,7 +4,7 @@
 
 #include <span>
 
-#include "core/framework/kernel.h"
+#include "core/framework/provider.h"
 
 namespace tenon::cuda {
 
@@ -12,13 +12,23 @@ namespace tenon::cuda {
 // launchers that NAME.h declares, and sees nothing of Abseil, which would slow nvcc down.
 std::span<const KernelRow> ActivationKernels();
 std::span<const KernelRow> ArithmeticKernels();
+std::span<const KernelRow> AttentionKernels();
 std::span<const KernelRow> CastKernels();
 std::span<const KernelRow> GenerateKernels();
 std::span<const KernelRow> IndexingKernels();
 std::span<const KernelRow> LayoutKernels();
 std::span<const KernelRow> NormalizationKernels();
 std::span<const KernelRow> PoolKernels();
+std::span<const KernelRow> QuantizedKernels();
 std::span<const KernelRow> ReduceKernels();
 std::span<const KernelRow> ReshapeKernels();
+std::span<const KernelRow> RotaryKernels();
+
+inline KernelTable OwnKernels() {
+  return {ActivationKernels(), ArithmeticKernels(), AttentionKernels(), CastKernels(),
+          GenerateKernels(),   IndexingKernels(),   LayoutKernels(),    NormalizationKernels(),
+          PoolKernels(),       QuantizedKernels(),  ReduceKernels(),    ReshapeKernels(),
+          RotaryKernels()};
+}
 
 }  // namespace tenon::cuda

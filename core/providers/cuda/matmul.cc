@@ -100,7 +100,11 @@ class MatMulKernel final : public Kernel {
         .scale = op_.beta(),
         .activation = UnaryOf(op_.activation())};
     params.gemm.reset();
-    context.scratch_bytes = 0;
+    // cuBLASLt would add the residual before the activation, not after it.
+    params.adds_residual_last =
+        context.inputs.has(kResidual) && (geometry.k == 0 || params.epilogue.activation);
+    context.scratch_bytes =
+        params.adds_residual_last ? RoundUp(context.outputs[0].byte_size(), kDeviceAlignment) : 0;
     if (geometry.k == 0) return absl::OkStatus();
     return PrepareProduct(context, geometry, params);
   }
@@ -110,25 +114,38 @@ class MatMulKernel final : public Kernel {
     cudaStream_t stream = StreamOf(context).stream;
     const Tensor& y = context.outputs[0];
     const void* c = DataOrNull(context.inputs, 2);
+    const void* residual = DataOrNull(context.inputs, kResidual);
+    void* product = params.adds_residual_last ? context.scratch : y.data;
     if (params.gemm) {
       TENON_ASSIGN_OR_RETURN(const void* a, params.a.Address(context, 0));
       TENON_ASSIGN_OR_RETURN(const void* b, params.b.Address(context, 1));
       TENON_RETURN_IF_ERROR(
-          params.gemm->Launch(stream, {a, b, params.gemm_adds ? c : nullptr, y.data,
-                                       context.scratch + params.workspace_offset}));
+          params.gemm->Launch(stream, {.a = a,
+                                       .b = b,
+                                       .bias = params.gemm_adds ? c : nullptr,
+                                       .addend = params.adds_residual_last ? nullptr : residual,
+                                       .y = product,
+                                       .workspace = context.scratch + params.workspace_offset}));
     } else {
-      TENON_CHECK_CUDA(cudaMemsetAsync(y.data, 0, y.byte_size(), stream));
+      TENON_CHECK_CUDA(cudaMemsetAsync(product, 0, y.byte_size(), stream));
     }
-    TENON_CHECK_CUDA(LaunchEpilogue(stream, params.epilogue, y.data, c));
+    TENON_CHECK_CUDA(LaunchEpilogue(stream, params.epilogue, product, c));
+    if (!params.adds_residual_last) return absl::OkStatus();
+    const Epilogue add = {y.type, MakeWalk(y.shape, y.strides, y.strides), true};
+    TENON_CHECK_CUDA(LaunchEpilogue(stream, add, product, residual));
+    TENON_CHECK_CUDA(cudaMemcpyAsync(y.data, product, y.byte_size(), cudaMemcpyDefault, stream));
     return absl::OkStatus();
   }
 
  private:
+  static constexpr int kResidual = 3;
+
   struct Params {
     Factor a;
     Factor b;
     std::optional<Gemm> gemm;  // None if the sums are empty.
     bool gemm_adds = false;
+    bool adds_residual_last = false;  // To a product at the start of the scratch.
     size_t workspace_offset = 0;
     Epilogue epilogue;  // What `gemm` leaves undone.
   };
@@ -175,7 +192,6 @@ class MatMulKernel final : public Kernel {
 
 KernelOr MakeMatMul(const KernelInfo& info, const Libraries& libraries) {
   if (!IsFloat(info.input_type(0))) return NoKernelFor(info.input_type(0));
-  if (info.has_input(3)) return NotImplemented("no kernel adds a residual");
   return NewKernel<MatMulKernel>(info.op_as<MatMulOp>(), libraries);
 }
 

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/ops/normalization.h"
+#include "core/ops/sum_normalization.h"
 #include "core/providers/cuda/copy.h"
 #include "core/providers/cuda/kernels.h"
 #include "core/providers/cuda/prepare.h"
@@ -39,7 +40,7 @@ KernelOr MakeSoftmax(const KernelInfo& info) {
 
 class RowNormKernel final : public Kernel {
  public:
-  explicit RowNormKernel(const RowNormalizationOp& op) : op_(op) {}
+  RowNormKernel(const RowNormalizationOp& op, bool centres) : op_(op), centres_(centres) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     const Tensor& x = context.inputs[0];
@@ -64,7 +65,8 @@ class RowNormKernel final : public Kernel {
       }
       row_strides[k] = parameter.strides.Slice(0, axis);
     }
-    params.walk.rows = MakeAxes(x.shape.Slice(0, axis), row_strides[0], row_strides[1]);
+    params.walk.rows =
+        MakeAxes(x.shape.Slice(0, axis), row_strides[0], row_strides[1], Dims::Filled(axis, 0));
     return absl::OkStatus();
   }
 
@@ -80,15 +82,16 @@ class RowNormKernel final : public Kernel {
       const void* from = std::exchange(parameters[k], to);
       TENON_RETURN_IF_ERROR(LaunchStatus(LaunchCopy(stream, params.spreads[k]->copy, to, from)));
     }
-    return LaunchStatus(
-        LaunchRowNorm(stream, inputs[0].type, params.walk,
-                      {.y = outputs[0].data,
-                       .x = inputs[0].data,
-                       .epsilon = op_.epsilon(),
-                       .scale = parameters[0],
-                       .bias = parameters[1],
-                       .mean = static_cast<float*>(DataOrNull(outputs, 1)),
-                       .inverse_deviation = static_cast<float*>(DataOrNull(outputs, 2))}));
+    return LaunchStatus(LaunchRowNorm(
+        stream, inputs[0].type, params.walk,
+        {.y = outputs[0].data,
+         .x = inputs[0].data,
+         .centres = centres_,
+         .epsilon = op_.epsilon(),
+         .scale = parameters[0],
+         .bias = parameters[1],
+         .mean = centres_ ? static_cast<float*>(DataOrNull(outputs, 1)) : nullptr,
+         .inverse_deviation = static_cast<float*>(DataOrNull(outputs, centres_ ? 2 : 1))}));
   }
 
  private:
@@ -100,22 +103,68 @@ class RowNormKernel final : public Kernel {
   };
 
   struct Params {
-    Walk<2> walk;
+    Walk<3> walk;
     std::array<std::optional<Spread>, 2> spreads;
   };
 
   const RowNormalizationOp& op_;
+  bool centres_;
 };
 
+template <bool kCentres>
 KernelOr MakeRowNorm(const KernelInfo& info) {
   if (!IsFloat(info.input_type(0))) return NoKernelFor(info.input_type(0));
+  if (info.input_type(1) != info.input_type(0)) {
+    return NotImplemented("no kernel for a scale of another type");
+  }
   for (size_t i = 1; i < info.node.outputs.size(); ++i) {
     if (info.node.outputs[i] != kOmitted && info.output_type(i) != DataType::kFloat32) {
       return NotImplemented("no kernel for statistics of ", info.output_type(i));
     }
   }
-  return NewKernel<RowNormKernel>(info.op_as<RowNormalizationOp>());
+  return NewKernel<RowNormKernel>(info.op_as<RowNormalizationOp>(), kCentres);
 }
+
+class SkipNormKernel final : public Kernel {
+ public:
+  using enum SkipNormalizationOp::Input;
+  using enum SkipNormalizationOp::Output;
+
+  explicit SkipNormKernel(const SkipNormalizationOp& op) : op_(op) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    const Tensor& x = context.inputs[kInput];
+    const Tensor& skip = context.inputs[kSkip];
+    const int axis = x.rank() - 1;
+    const Dims none = Dims::Filled(axis, 0);
+    const Dims skips = BroadcastStrides(skip.shape, skip.strides, x.rank()).Slice(0, axis);
+    context.params<Walk<3>>() = {.rows = MakeAxes(x.shape.Slice(0, axis), none, none, skips),
+                                 .length = x.shape.back(),
+                                 .steps = {1, 1, 1}};
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const Args inputs = context.inputs;
+    const Args outputs = context.outputs;
+    return LaunchStatus(LaunchRowNorm(
+        StreamOf(context).stream, inputs[kInput].type, context.params<Walk<3>>(),
+        {.y = outputs[kResult].data,
+         .x = inputs[kInput].data,
+         .centres = op_.centres(),
+         .epsilon = op_.epsilon(),
+         .scale = inputs[kGamma].data,
+         .bias = op_.centres() ? DataOrNull(inputs, kBeta) : nullptr,
+         .mean = static_cast<float*>(DataOrNull(outputs, kMean)),
+         .inverse_deviation = static_cast<float*>(DataOrNull(outputs, kInverseDeviation)),
+         .skip = inputs[kSkip].data,
+         .skip_bias = DataOrNull(inputs, op_.bias_input()),
+         .sum = DataOrNull(outputs, kSum)}));
+  }
+
+ private:
+  const SkipNormalizationOp& op_;
+};
 
 class BatchNormKernel final : public Kernel {
  public:
@@ -156,12 +205,17 @@ KernelOr MakeBatchNorm(const KernelInfo& info) {
 }  // namespace
 
 std::span<const KernelRow> NormalizationKernels() {
+  constexpr auto kMakeSkipNorm = MakeForAnyType<SkipNormKernel, SkipNormalizationOp>;
   static constexpr KernelRow kRows[] = {
       {"BatchNormalization", MakeBatchNorm},
-      {"InstanceNormalization", MakeRowNorm},
-      {"LayerNormalization", MakeRowNorm},
+      {"InstanceNormalization", MakeRowNorm<true>},
+      {"LayerNormalization", MakeRowNorm<true>},
       {"LogSoftmax", MakeSoftmax},
+      {"RMSNormalization", MakeRowNorm<false>},
+      {"SimplifiedLayerNormalization", MakeRowNorm<false>},
       {"Softmax", MakeSoftmax},
+      {"com.microsoft.SkipLayerNormalization", kMakeSkipNorm},
+      {"com.microsoft.SkipSimplifiedLayerNormalization", kMakeSkipNorm},
   };
   return kRows;
 }

@@ -9,33 +9,31 @@ namespace {
 
 // A team member's share of a line that it goes over several times. The first packs stay in
 // registers, which is all of them unless the line is too long for the largest team.
-template <typename T>
+template <typename Reader>
 class Share {
  public:
-  static constexpr int kSize = kPackSize<T>;
-  using Values = Pack<float, kSize>;
+  using Values = std::invoke_result_t<Reader, int64_t, int>;
+  static constexpr int kSize = sizeof(Values) / sizeof(float);
 
-  __device__ Share(const Team& team, const T* line, int64_t length, int64_t step)
-      : team_(team), line_(line), length_(team.idle() ? 0 : length), step_(step) {
+  // `read(column, count)` gives a pack of the line, as floats.
+  __device__ Share(const Team& team, int64_t length, Reader read)
+      : team_(team), length_(team.idle() ? 0 : length), read_(read) {
 #pragma unroll
     for (int k = 0; k < kPacksPerMember; ++k) {
-      if (Column(k) < length_) held_[k] = Read(Column(k));
+      if (Column(k) < length_) held_[k] = read_(Column(k), Count(Column(k)));
     }
   }
 
   // Calls `body(column, values, count)` for each pack.
   template <typename Body>
   __device__ void ForEach(Body body) const {
-    const auto visit = [&](int64_t column, const Pack<T, kSize>& pack) {
-      body(column, Convert<float>(pack), PackCount<kSize>(length_, column));
-    };
 #pragma unroll
     for (int k = 0; k < kPacksPerMember; ++k) {
-      if (Column(k) < length_) visit(Column(k), held_[k]);
+      if (Column(k) < length_) body(int64_t{Column(k)}, held_[k], Count(Column(k)));
     }
 #pragma unroll 1
     for (int64_t at = Column(kPacksPerMember); at < length_; at += team_.size() * kSize) {
-      visit(at, Read(at));
+      body(at, read_(at, Count(at)), Count(at));
     }
   }
 
@@ -51,17 +49,19 @@ class Share {
 
  private:
   __device__ int Column(int k) const { return (k * team_.size() + team_.member()) * kSize; }
-
-  __device__ Pack<T, kSize> Read(int64_t column) const {
-    return Load<kSize>(line_ + column * step_, step_, PackCount<kSize>(length_, column));
-  }
+  __device__ int Count(int64_t column) const { return PackCount<kSize>(length_, column); }
 
   const Team& team_;
-  const T* line_;
   int64_t length_;
-  int64_t step_;
-  Pack<T, kSize> held_[kPacksPerMember] = {};
+  Reader read_;
+  Values held_[kPacksPerMember] = {};
 };
+
+template <typename T>
+__device__ Pack<float, kPackSize<T>> ReadPack(const T* line, int64_t step, int64_t column,
+                                              int count) {
+  return Convert<float>(Load<kPackSize<T>>(line + column * step, step, count));
+}
 
 template <typename T>
 __global__ void __launch_bounds__(kMaxTeamSize)
@@ -69,7 +69,10 @@ __global__ void __launch_bounds__(kMaxTeamSize)
   const int64_t step = lines.steps[0];
   ForEachRow(teams, [&](const Team& team) {
     const int64_t start = OffsetsAt(lines.rows, team.row())[0];
-    const Share<T> share(team, x + start, lines.length, step);
+    const auto read = [&](int64_t column, int count) {
+      return ReadPack(x + start, step, column, count);
+    };
+    const Share<decltype(read)> share(team, lines.length, read);
     // fmaxf passes over NaN, which reaches every result through the sum instead.
     const float max = share.Reduce(
         -INFINITY, [](float a, float b) { return fmaxf(a, b); }, [](float v) { return v; });
@@ -85,14 +88,24 @@ __global__ void __launch_bounds__(kMaxTeamSize)
 
 template <typename T>
 __global__ void __launch_bounds__(kMaxTeamSize)
-    RowNormKernel(Teams teams, const __grid_constant__ Walk<2> walk, RowNormArguments arguments) {
+    RowNormKernel(Teams teams, const __grid_constant__ Walk<3> walk, RowNormArguments arguments) {
   const auto length = static_cast<float>(walk.length);
   ForEachRow(teams, [&](const Team& team) {
     const int64_t row = team.row();
     const int64_t start = row * walk.length;
-    const Share<T> share(team, static_cast<const T*>(arguments.x) + start, walk.length, 1);
+    const Offsets<3> offsets = OffsetsAt(walk.rows, row);
+    const auto line = [](const void* data) { return static_cast<const T*>(data); };
+    const auto read = [&](int64_t column, int count) {
+      auto values = ReadPack(line(arguments.x) + start, 1, column, count);
+      if (arguments.skip == nullptr) return values;
+      values = Map(Add(), values, ReadPack(line(arguments.skip) + offsets[2], 1, column, count));
+      if (arguments.skip_bias == nullptr) return values;
+      return Map(Add(), values, ReadPack(line(arguments.skip_bias), 1, column, count));
+    };
+    const Share<decltype(read)> share(team, walk.length, read);
     // Two passes, since the mean of squares less the squared mean cancels badly.
-    const float mean = share.Reduce(0, Add(), [](float v) { return v; }) / length;
+    const float mean =
+        arguments.centres ? share.Reduce(0, Add(), [](float v) { return v; }) / length : 0;
     const float squares = share.Reduce(0, Add(), [&](float v) { return (v - mean) * (v - mean); });
     const float inverse = rsqrtf(squares / length + arguments.epsilon);
     if (team.leads() && arguments.mean != nullptr) arguments.mean[row] = mean;
@@ -100,16 +113,16 @@ __global__ void __launch_bounds__(kMaxTeamSize)
       arguments.inverse_deviation[row] = inverse;
     }
 
-    const Offsets<2> offsets = OffsetsAt(walk.rows, row);
-    const T* scale = static_cast<const T*>(arguments.scale) + offsets[0];
-    const T* bias = static_cast<const T*>(arguments.bias);
     share.ForEach([&](int64_t column, const auto& values, int count) {
-      const auto read = [&](const T* line, int64_t step) {
-        return Convert<float>(Load<kPackSize<T>>(line + column * step, step, count));
+      const auto parameter = [&](const void* data, int k) {
+        return ReadPack(line(data) + offsets[k], walk.steps[k], column, count);
       };
       auto results = Map([&](float v, float factor) { return (v - mean) * inverse * factor; },
-                         values, read(scale, walk.steps[0]));
-      if (bias != nullptr) results = Map(Add(), results, read(bias + offsets[1], walk.steps[1]));
+                         values, parameter(arguments.scale, 0));
+      if (arguments.bias != nullptr) results = Map(Add(), results, parameter(arguments.bias, 1));
+      if (arguments.sum != nullptr) {
+        Store(Convert<T>(values), static_cast<T*>(arguments.sum) + start + column, 1, count);
+      }
       Store(Convert<T>(results), static_cast<T*>(arguments.y) + start + column, 1, count);
     });
   });
@@ -142,7 +155,7 @@ cudaError_t LaunchSoftmax(cudaStream_t stream, DataType type, const Walk<1>& lin
   });
 }
 
-cudaError_t LaunchRowNorm(cudaStream_t stream, DataType type, const Walk<2>& walk,
+cudaError_t LaunchRowNorm(cudaStream_t stream, DataType type, const Walk<3>& walk,
                           const RowNormArguments& arguments) {
   return WithFloat(type, [&]<typename T>() {
     const Teams teams(walk.rows.count, CeilDiv(walk.length, kPackSize<T>), 1);

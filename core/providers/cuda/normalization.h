@@ -15,16 +15,21 @@ cudaError_t LaunchSoftmax(cudaStream_t stream, DataType type, const Walk<1>& lin
 struct RowNormArguments {
   void* y;
   const void* x;
+  bool centres;  // Whether the mean is subtracted.
   float epsilon;
   const void* scale;
   // Each of these may be null.
   const void* bias;
   float* mean;
   float* inverse_deviation;
+  const void* skip;       // Added to x first. y may be this too.
+  const void* skip_bias;  // One dense row, added with it.
+  void* sum;              // Of those three.
 };
 
-// Normalises each row of `walk`, whose operands are the scale and the bias. x and y are dense.
-cudaError_t LaunchRowNorm(cudaStream_t stream, DataType type, const Walk<2>& walk,
+// Normalises each row of `walk`, whose operands are the scale, the bias and the skip. The rest are
+// dense.
+cudaError_t LaunchRowNorm(cudaStream_t stream, DataType type, const Walk<3>& walk,
                           const RowNormArguments& arguments);
 
 struct BatchNormParameters {

@@ -7,6 +7,7 @@
 #include "core/common/tensor.h"
 #include "core/framework/kernel.h"
 #include "core/ops/axis_split.h"
+#include "core/providers/cuda/floats.h"
 #include "core/providers/cuda/walk.h"
 
 namespace tenon::cuda {
@@ -25,7 +26,8 @@ constexpr bool IsNumber(DataType type) {
 
 inline absl::Status NoKernelFor(DataType type) { return NotImplemented("no kernel for ", type); }
 
-// The `make` of a row whose kernel only moves elements. It is given the operator if it takes one.
+// The `make` of a row whose kernel takes every type that its operator does. It is given the
+// operator if it takes one.
 template <typename KernelType, typename... OpType>
 KernelOr MakeForAnyType(const KernelInfo& info) {
   return NewKernel<KernelType>(info.op_as<OpType>()...);
@@ -81,5 +83,9 @@ class MappingKernel : public Kernel {
 
 // The address of an optional input or output, or null.
 inline void* DataOrNull(Args args, int i) { return args.has(i) ? args[i].data : nullptr; }
+
+inline Floats FloatsOf(Args args, int i) {
+  return args.has(i) ? Floats{args[i].data, args[i].type} : Floats();
+}
 
 }  // namespace tenon::cuda

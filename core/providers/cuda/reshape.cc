@@ -9,8 +9,11 @@ namespace {
 
 class CopyKernel final : public Kernel {
  public:
+  explicit CopyKernel(const KernelTraits& traits = {}) : Kernel(traits) {}
+
   absl::Status Prepare(PrepareContext& context) const override {
-    context.params<CopyPlan>() = PlanCopy(context.inputs[0], context.inputs[0]);
+    const Tensor& x = context.inputs[0];
+    context.params<CopyPlan>() = PlanCopy(Tensor::Dense(x.type, x.shape), x);
     return absl::OkStatus();
   }
 
@@ -19,6 +22,10 @@ class CopyKernel final : public Kernel {
                                    context.outputs[0].data, context.inputs[0].data));
   }
 };
+
+KernelOr MakeGuard(const KernelInfo& /*info*/) {
+  return NewKernel<CopyKernel>(KernelTraits{.strided_inputs = {0}});
+}
 
 }  // namespace
 
@@ -31,8 +38,9 @@ KernelOr MakeCopy(const KernelInfo& info) {
 
 std::span<const KernelRow> ReshapeKernels() {
   static constexpr KernelRow kRows[] = {
-      {"Dropout", MakeCopy}, {"Flatten", MakeCopy}, {"Identity", MakeCopy},
-      {"Reshape", MakeCopy}, {"Squeeze", MakeCopy}, {"Unsqueeze", MakeCopy},
+      {"Dropout", MakeCopy},      {"Flatten", MakeCopy}, {"Identity", MakeCopy},
+      {"Reshape", MakeCopy},      {"Squeeze", MakeCopy}, {"Unsqueeze", MakeCopy},
+      {"tenon.Guard", MakeGuard},
   };
   return kRows;
 }

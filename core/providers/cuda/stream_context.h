@@ -26,9 +26,19 @@ inline const StreamContext& StreamOf(const ComputeContext& context) {
 
 // Reports what the record holds, and clears it. Every stream that uses it must be idle.
 inline absl::Status TakeFault(Fault& record) {
-  const Fault fault = std::exchange(record, {});
-  if (fault.raised == 0) return absl::OkStatus();
-  return IndexOutOfRange(fault.index, fault.extent);
+  const auto [kind, number, extent] = std::exchange(record, {});
+  switch (kind) {
+    case Fault::kIndex:
+      return IndexOutOfRange(number, extent);
+    case Fault::kPosition:
+      return InvalidArgument("position ", number, " is outside a table or a cache of ", extent);
+    case Fault::kLength:
+      return InvalidArgument("a sequence of length ", number,
+                             " does not go on from its past by its ", "new tokens, within the ",
+                             extent, " positions that there are");
+    default:
+      return absl::OkStatus();
+  }
 }
 
 // Turns what a launcher returned into a status.

@@ -1,37 +1,22 @@
 #include "onnxruntime_test/providers/cuda/kernel_cases.h"
 
-#include <cstring>
 #include <limits>
 
 #include "core/ops/type_class.h"
-#include "onnxruntime_test/support/kernel_test.h"
+#include "onnxruntime_test/providers/cuda/compare.h"
+#include "onnxruntime_test/providers/cuda/transformer_cases.h"
 
 namespace tenon::test {
 namespace {
 
 using enum DataType;
-using Attributes = decltype(NodeCase::attributes);
-using Device = const DeviceProvider&;
 using List = std::vector<int64_t>;
 
-constexpr DataType kFloats[] = {kFloat32, kFloat16, kBFloat16};
 constexpr DataType kIntegers[] = {kInt32, kInt64};
 constexpr DataType kNumbers[] = {kFloat32, kFloat16, kBFloat16, kInt32, kInt64};
 constexpr DataType kWidths[] = {kUint8, kFloat16, kFloat32, kInt64};
 constexpr double kInf = std::numeric_limits<double>::infinity();
 constexpr double kNaN = std::numeric_limits<double>::quiet_NaN();
-
-// Fresh values on every call, so that what an earlier launch left in shared memory is never right.
-OrtValue Random(DataType type, const Dims& shape, double low, double high) {
-  static uint32_t seed = 0;
-  return RandomTensor(type, shape, ++seed, low, high);
-}
-
-OrtValue Random(DataType type, const Dims& shape) {
-  if (IsFloatingPoint(type)) return Random(type, shape, -3, 3);
-  if (type == kBool) return Random(type, shape, 0, 2);
-  return Random(type, shape, type == kInt32 || type == kInt64 ? -100 : 0, 100);
-}
 
 OrtValue Vector(DataType type, const std::vector<double>& values) {
   return MakeTensor(type, {std::ssize(values)}, values);
@@ -49,43 +34,6 @@ OrtValue Awkward(DataType type, bool column = false) {
   if (type == kInt64) return integers(std::numeric_limits<int64_t>::max());
   return MakeTensor(type, shaped(13),
                     {0, -0.0, 0.5, -0.5, 1, 2, -2.5, 3, 30, -30, kInf, -kInf, kNaN});
-}
-
-// How far a float result may be from the CPU's, which rounds and orders its arithmetic otherwise.
-// A narrow float may also round to the neighbouring value. Integers must always be equal.
-struct Tolerance {
-  double absolute = 0;
-  double relative = 0;
-};
-constexpr Tolerance kExact;
-constexpr Tolerance kRounding = {1e-6, 1e-5};
-constexpr Tolerance kLongSum = {1e-5, 1e-5};
-
-testing::AssertionResult Matches(const OrtValue& actual, const OrtValue& expected,
-                                 Tolerance tolerance) {
-  const DataType type = expected.type();
-  if (tolerance.relative > 0 && type == kFloat16) tolerance.relative += 0x1p-10;
-  if (tolerance.relative > 0 && type == kBFloat16) tolerance.relative += 0x1p-7;
-  const auto near = Near(actual, expected, tolerance.absolute, tolerance.relative);
-  if (!near || IsFloatingPoint(type) || expected.byte_size() == 0) return near;
-  // Near compares doubles, which cannot tell large integers apart.
-  return testing::AssertionResult(
-      std::memcmp(actual.data(), expected.data(), expected.byte_size()) == 0);
-}
-
-void Compare(Device device, const NodeCase& node, Tolerance tolerance = kExact) {
-  std::string description = node.op_type;
-  for (const OrtValue& input : node.inputs) {
-    if (input.has_value()) absl::StrAppend(&description, " ", input.type(), Dims(input.shape()));
-  }
-  SCOPED_TRACE(description);
-  const auto expected = RunNode(node);
-  ASSERT_TRUE(expected.ok()) << "on the CPU: " << expected.status();
-  const auto actual = RunNode(node, &device);
-  ASSERT_TRUE(actual.ok()) << actual.status();
-  for (size_t i = 0; i < expected->size(); ++i) {
-    EXPECT_TRUE(Matches((*actual)[i], (*expected)[i], tolerance)) << "output " << i;
-  }
 }
 
 Attributes Axis(int64_t axis) { return {{"axis", axis}}; }
@@ -446,17 +394,26 @@ std::span<const KernelCases> AllKernelCases() {
   static constexpr KernelCases kCases[] = {
       {"Activation", CheckActivation},
       {"Arithmetic", CheckArithmetic},
+      {"Attention", CheckAttention},
+      {"AttentionMasks", CheckAttentionMasks},
       {"BadIndices", CheckBadIndices},
+      {"BadPositions", CheckBadPositions},
       {"Cast", CheckCast},
+      {"Gates", CheckGates},
       {"Generate", CheckGenerate},
+      {"GroupQueryAttention", CheckGroupQueryAttention},
       {"Indexing", CheckIndexing},
       {"Layout", CheckLayout},
+      {"MatMulNBits", CheckMatMulNBits},
       {"Normalization", CheckNormalization},
       {"Pool", CheckPool},
       {"Reduce", CheckReduce},
       {"Refusals", CheckRefusals},
       {"Reshape", CheckReshape},
+      {"Rotary", CheckRotary},
       {"Softmax", CheckSoftmax},
+      {"SumNorms", CheckSumNorms},
+      {"TensorScatter", CheckTensorScatter},
   };
   return kCases;
 }

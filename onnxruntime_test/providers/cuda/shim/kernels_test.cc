@@ -2,6 +2,7 @@
 
 #include "onnxruntime_test/providers/cuda/kernel_cases.h"
 #include "onnxruntime_test/providers/cuda/shim/provider.h"
+#include "onnxruntime_test/support/device_state.h"
 
 namespace tenon::test {
 namespace {
@@ -19,6 +20,10 @@ TEST_P(CudaKernelsUnderShim, MatchTheCpuWithThreadsReversedOnTwoBlocks) {
 INSTANTIATE_TEST_SUITE_P(, CudaKernelsUnderShim,
                          testing::ValuesIn(AllKernelCases().begin(), AllKernelCases().end()),
                          testing::PrintToStringParamName());
+
+TEST(CudaAttentionUnderShim, KeepsAState) {
+  CheckStateOn([] { return shim::MakeProvider({}); });
+}
 
 }  // namespace
 }  // namespace tenon::test

@@ -5,6 +5,7 @@
 
 #include "core/providers/cuda/kernels.h"
 #include "core/providers/cuda/stream_context.h"
+#include "onnxruntime_test/support/host_address_range.h"
 
 namespace tenon::shim {
 namespace {
@@ -19,7 +20,7 @@ class ImmediateStreams final : public Streams {
  public:
   explicit ImmediateStreams(const CUstream_st& schedule) : schedule_(schedule) {}
 
-  absl::Status RunRegion(int /*region*/, bool /*repeats*/,
+  absl::Status RunRegion(int /*number*/, bool /*repeats*/,
                          absl::FunctionRef<absl::Status()> issue) override {
     absl::Status status = issue();
     status.Update(cuda::TakeFault(fault_));
@@ -63,6 +64,10 @@ class ShimProvider final : public DeviceProvider {
     return CopyBytes(to, from, bytes);
   }
 
+  absl::StatusOr<std::unique_ptr<AddressRange>> MakeAddressRange() const override {
+    return std::make_unique<test::HostAddressRange>();
+  }
+
   int max_streams() const override { return 1; }
 
   absl::StatusOr<std::unique_ptr<Streams>> MakeStreams(int /*streams*/,
@@ -72,11 +77,7 @@ class ShimProvider final : public DeviceProvider {
 
  private:
   CUstream_st schedule_;
-  KernelTable kernels_ = {cuda::ActivationKernels(),    cuda::ArithmeticKernels(),
-                          cuda::CastKernels(),          cuda::GenerateKernels(),
-                          cuda::IndexingKernels(),      cuda::LayoutKernels(),
-                          cuda::NormalizationKernels(), cuda::PoolKernels(),
-                          cuda::ReduceKernels(),        cuda::ReshapeKernels()};
+  KernelTable kernels_ = cuda::OwnKernels();
 };
 
 }  // namespace
