@@ -17,8 +17,9 @@ struct BlockLimits {
 // weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
 constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64};
 constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 256};
-// The same for every schedule, so that a result's bits depend on none of them.
-constexpr int64_t kMaxBlockDepth = 256;
+// The same for every schedule, so that a result's bits depend on none of them. Twice this is a
+// little faster, but has 40% more rounding error in a transformer.
+constexpr int64_t kMaxBlockDepth = 128;
 
 }  // namespace
 
