@@ -23,6 +23,7 @@ bool IsNoOp(const Model& model, const Node& node) {
   if (node.op_type == "Cast") {
     return model.values[node.inputs[0]].type == model.values[node.outputs[0]].type;
   }
+  if (node.op_type == "Concat") return node.inputs.size() == 1;
   return node.op_type == "Slice" && Lists(model, node, 1, 0, 0) &&
          Lists(model, node, 2, kMaxTensorBytes, INT64_MAX) &&
          (node.inputs.size() < 5 || Lists(model, node, 4, 1, 1));

@@ -5,7 +5,7 @@
 namespace tenon {
 
 // Removes what tracing leaves between the nodes of a pattern: a Cast to the type that a value has,
-// and a Slice of everything. The model must be typed.
+// a Concat of one value, and a Slice of everything. The model must be typed.
 void RemoveNoOps(Model& model);
 
 }  // namespace tenon

@@ -98,6 +98,8 @@ def test_small_decoders(name, compare):
     assert steps["tenon.Attention"] == 2 * copies
     assert fusions["KV cache"] == 2
     assert count_norms(steps) == 5 * copies
+    if copies == 1:
+        assert tenon.InferenceSession(path).create_state().copied_inputs == []
     if name.startswith("gpt2"):
         assert fusions["GELU"] == 2 * copies
         assert fusions["norm with residual"] == 4 * copies
