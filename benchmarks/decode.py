@@ -92,7 +92,9 @@ def decode(runtime: str, model: Path, context: int) -> Figures:
 
 
 def line(name: str, model: Path, context: int, rounds: int) -> str:
-    ours, theirs = take_turns(["tenon", "onnxruntime"], lambda each: in_new_process(decode, each, model, context), rounds)
+    ours, theirs = take_turns(
+        ["tenon", "onnxruntime"], lambda each: in_new_process(decode, each, model, context), rounds
+    )
     a, b = ours[0].logits, theirs[0].logits
     if (cosine := a @ b / np.linalg.norm(a) / np.linalg.norm(b)) < 0.999:
         raise SystemExit(f"{name}: the logits differ, with a cosine of {cosine}")
