@@ -19,4 +19,4 @@ target_compile_options(tenon_cuda_shim
   PRIVATE -fno-strict-aliasing $<$<CONFIG:Release>:-O1>)
 
 tenon_tests(${CMAKE_CURRENT_SOURCE_DIR} tenon_cuda_shim tenon_cuda_kernel_cases
-  tenon_session_test_support)
+  tenon_session_test_support tenon_test_cases)
