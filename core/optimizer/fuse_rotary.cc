@@ -110,7 +110,7 @@ std::optional<Rotation> MatchStrandByStrand(const Rewriter& rewriter, const Node
     for (const int j : {0, 1}) {
       const auto cut = MatchCut(rewriter, a_cos->inputs[i], b_sin->inputs[j]);
       if (!cut) continue;
-      const Rotation rotation = {*cut, *join, a_cos->inputs[1 - i], b_sin->inputs[1 - j]};
+      Rotation rotation = {*cut, *join, a_cos->inputs[1 - i], b_sin->inputs[1 - j]};
       for (const int k : {0, 1}) {
         if (OtherInput(term(join->b, "Add", k), cut->b) == rotation.cos &&
             OtherInput(term(join->b, "Add", 1 - k), cut->a) == rotation.sin) {

@@ -19,7 +19,7 @@ namespace {
 // Counts allocations down, and the one that reaches zero fails.
 std::atomic<int64_t> countdown = 0;
 
-bool MustFail() { return countdown > 0 && --countdown == 0; }
+bool MustFail() { return countdown > 0 && countdown.fetch_sub(1) == 1; }
 
 void* Allocate(size_t bytes, std::align_val_t alignment = std::align_val_t{16}) noexcept {
   void* block = nullptr;

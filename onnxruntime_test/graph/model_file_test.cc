@@ -217,7 +217,7 @@ TEST_F(Files, WithDamagedBytesAreRefusedOrReadable) {
       y = If(c) <then_branch = t () => (a) { a = Add(x, w) }, else_branch = e () => (x) {}> })");
   *proto.mutable_graph()->add_initializer() = RawTensor(260);
   const std::string whole = proto.SerializeAsString();
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::mt19937 random(1);
   int refused = 0;
   for (int trial = 0; trial < 5000; ++trial) {
     std::string bytes = whole;

@@ -143,8 +143,8 @@ T Combine(T old, T update) {
     return wins || std::isnan(update) ? update : old;
   } else {
     using Wide = std::conditional_t<std::is_integral_v<T>, uint64_t, T>;
-    const auto a = static_cast<Wide>(old);
-    const auto b = static_cast<Wide>(update);
+    // NOLINTNEXTLINE(bugprone-signed-char-misuse): int8 is a number, and integers wrap around.
+    const auto [a, b] = std::pair{static_cast<Wide>(old), static_cast<Wide>(update)};
     const Wide result = kReduction == kAdd ? a + b : a * b;
     return static_cast<T>(result);
   }

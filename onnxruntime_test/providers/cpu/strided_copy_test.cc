@@ -46,7 +46,7 @@ int64_t OffsetOf(int64_t position, const Dims& shape, const StridedView& view) {
 
 TEST(StridedCopy, MatchesAPlainLoop) {
   constexpr int64_t kDims[] = {1, 2, 3, 4, 7, 16, 19, 64, 67, 130, 5000, 40000};
-  std::mt19937 random(1);  // NOLINT(bugprone-random-generator-seed): failures must repeat.
+  std::mt19937 random(1);
   ThreadPool threads({.threads = 3, .spin = false});
   StridedCopy copy;
   for (int trial = 0; trial < 1200; ++trial) {

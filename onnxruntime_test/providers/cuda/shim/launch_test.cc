@@ -50,7 +50,7 @@ TEST(Shim, FailsALaunchWhoseThreadsPartWays) {
 }
 
 TEST(Divide, IsExactOnBothSidesOf32Bits) {
-  std::mt19937_64 engine(1);  // NOLINT(bugprone-random-generator-seed): a failure must repeat.
+  std::mt19937_64 engine(1);
   std::vector<int64_t> numbers = {1};
   for (int bits = 1; bits <= 48; ++bits) {
     const int64_t power = int64_t{1} << bits;
