@@ -207,7 +207,7 @@ def test_hover_describes_a_buffer(page):
     offset = next(row[4] for row in page.data["buffers"] if row[0] == "soft")
     assert f"{offset:,} bytes" in facts.pop("Offset")
     assert facts == {
-        "Type": "float32[4,1024]",
+        "Type": "float[4,1024]",
         "Size": "16 KiB (16,384 bytes)",
         "Memory": "host, arena",
         "Steps": "1\N{EN DASH}2",
