@@ -23,8 +23,9 @@ tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/MemoryPage.cmake)
-set_source_files_properties(core/session/inference_session.cc PROPERTIES
+set_source_files_properties(core/session/open_session.cc PROPERTIES
   COMPILE_OPTIONS -DTENON_MEMORY_PROFILE=$<BOOL:${TENON_MEMORY_PROFILE}>)
+tenon_library(generation core/generation PUBLIC tenon_session PRIVATE nlohmann_json::nlohmann_json)
 include(cmake/Cuda.cmake)
 
 add_subdirectory(tools)

@@ -5,11 +5,11 @@ include(CMakePackageConfigHelpers)
 
 option(TENON_WHEEL_WITH_CUDA "Put the CUDA provider in the wheel" OFF)
 
-# The public API is all defined in these three; they pull in the rest.
-add_library(tenon SHARED $<TARGET_OBJECTS:tenon_session> $<TARGET_OBJECTS:tenon_framework>
-            $<TARGET_OBJECTS:tenon_common>)
+# The public API is all defined in these four; they pull in the rest.
+add_library(tenon SHARED $<TARGET_OBJECTS:tenon_generation> $<TARGET_OBJECTS:tenon_session>
+            $<TARGET_OBJECTS:tenon_framework> $<TARGET_OBJECTS:tenon_common>)
 add_library(tenon::tenon ALIAS tenon)
-target_link_libraries(tenon PRIVATE tenon_session)
+target_link_libraries(tenon PRIVATE tenon_generation)
 target_compile_features(tenon INTERFACE cxx_std_20)
 target_include_directories(tenon INTERFACE $<INSTALL_INTERFACE:include>)
 target_link_options(tenon PRIVATE

@@ -41,6 +41,7 @@ tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
 tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter
   nlohmann_json::nlohmann_json)
+tenon_tests(generation tenon_generation tenon_session_test_support)
 
 if(NOT TENON_SANITIZE STREQUAL "thread")  # TSan's own operator new cannot be replaced.
   tenon_tests(failure tenon_session_test_support)

@@ -56,6 +56,7 @@ class Claim {
   Claim& operator=(const Claim&) = delete;
   ~Claim();
 
+  const Budgets& budgets() const { return budgets_; }
   bool limited() const { return !budgets_.empty(); }
   bool IsOn(const Budget& budget) const;
 

@@ -4,6 +4,7 @@
 #include <bit>
 #include <utility>
 
+#include "core/framework/holding.h"
 #include "core/framework/plan_verifier.h"
 
 namespace tenon {
@@ -255,11 +256,17 @@ absl::Status ExecutionFrame::BindBranchOutputs(StepIndex index) {
 void ExecutionFrame::LendArena(std::span<std::byte> arena) {
   if (arena.size() != lent_arena_.size()) UnbindPatterns();
   lent_arena_ = arena;
+  if (arena_capacity(Location::kHost) < std::exchange(shared_capacity_, 0)) UnbindPatterns();
+}
+
+SharedArena* ExecutionFrame::shared_arena(Location location) const {
+  return location == Location::kHost && parent_ == nullptr ? runtime_.shared_arena : nullptr;
 }
 
 size_t ExecutionFrame::arena_capacity(Location location) const {
-  const bool lent = location == Location::kHost && !lent_arena_.empty();
-  return lent ? lent_arena_.size() : arenas_[location].block.capacity;
+  if (location == Location::kHost && !lent_arena_.empty()) return lent_arena_.size();
+  const SharedArena* const shared = shared_arena(location);
+  return shared != nullptr ? shared->capacity() : arenas_[location].block.capacity;
 }
 
 absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* parent_scratch) {
@@ -274,6 +281,12 @@ absl::Status ExecutionFrame::ReserveArenas(size_t segment, std::byte* parent_scr
                                " bytes, but the request needs ", bytes);
       }
       arena.base = lent_arena_.data();
+    } else if (SharedArena* const shared = shared_arena(location)) {
+      if (bytes > shared->capacity()) {
+        TENON_RETURN_IF_ERROR(shared->GrowTo(ArenaBytes(location, segment + 1), memory_));
+      }
+      arena.base = shared->base();
+      shared_capacity_ = shared->capacity();
     } else {
       if (bytes > arena.block.capacity) {
         arena = {};  // First, so that the old and the new never coexist.

@@ -151,6 +151,8 @@ class ExecutionFrame {
   absl::Status BindBranch(StepIndex step);
   absl::Status PlaceValue(const Step& step, ValueIndex value);
   void UnbindPatterns();
+  // Null if the frame has its own.
+  SharedArena* shared_arena(Location location) const;
   size_t NeededArenaBytes() const;
 
   const SequentialExecutionPlan& plan_;
@@ -167,6 +169,7 @@ class ExecutionFrame {
   std::vector<std::unique_ptr<ExecutionFrame>> children_;
   PerLocation<Arena> arenas_;
   std::span<std::byte> lent_arena_;
+  size_t shared_capacity_ = 0;  // When the frame last used that arena.
   int oversized_runs_ = 0;
   Origins origins_;
   StreamSet streams_;

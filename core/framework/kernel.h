@@ -125,6 +125,7 @@ struct KernelInfo {
   WeightStore& weights;
   // By value: all that read a constant, so that they can agree on one form of it. May be empty.
   std::span<const std::vector<Reader>> readers;
+  bool tables_on_disk = false;  // SessionOptions::embeddings_on_disk.
 
   template <typename T>
   const T& op_as() const {

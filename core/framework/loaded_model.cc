@@ -18,11 +18,12 @@ constexpr size_t kSmallDefaultBytes = 4096;
 class Loader {
  public:
   Loader(const Model& model, const OpSet& op_set, const Provider& host,
-         const DeviceProvider* device)
+         const DeviceProvider* device, bool tables_on_disk)
       : model_(model),
         op_set_(op_set),
         host_(host),
         device_(device),
+        tables_on_disk_(tables_on_disk),
         loaded_{WeightStore(device)} {}
 
   absl::StatusOr<LoadedModel> Load() && {
@@ -152,7 +153,7 @@ class Loader {
   }
 
   absl::Status ChooseKernel(const Node& node, LoadedNode& loaded) {
-    const KernelInfo info = {model_, node, *loaded.op, loaded_.weights, readers_};
+    const KernelInfo info = {model_, node, *loaded.op, loaded_.weights, readers_, tables_on_disk_};
     if (device_ != nullptr && loaded.kind == NodeKind::kTensors) {
       KernelOr kernel = device_->MakeKernel(info);
       if (!absl::IsUnimplemented(kernel.status())) {
@@ -198,6 +199,7 @@ class Loader {
   const OpSet& op_set_;
   const Provider& host_;
   const DeviceProvider* device_;
+  const bool tables_on_disk_;
   LoadedModel loaded_;
   std::unordered_map<const Node*, std::unique_ptr<Op>> ops_;
   std::vector<bool> bind_time_;
@@ -208,8 +210,8 @@ class Loader {
 }  // namespace
 
 absl::StatusOr<LoadedModel> LoadModel(const Model& model, const OpSet& ops, const Provider& host,
-                                      const DeviceProvider* device) {
-  return Loader(model, ops, host, device).Load();
+                                      const DeviceProvider* device, bool tables_on_disk) {
+  return Loader(model, ops, host, device, tables_on_disk).Load();
 }
 
 }  // namespace tenon

@@ -74,6 +74,6 @@ struct LoadedModel {
 // fallback. Types must have been inferred. It reads no weight: `model` must outlive the filling
 // of the store, and the providers must outlive the result.
 absl::StatusOr<LoadedModel> LoadModel(const Model& model, const OpSet& ops, const Provider& host,
-                                      const DeviceProvider* device);
+                                      const DeviceProvider* device, bool tables_on_disk = false);
 
 }  // namespace tenon

@@ -32,7 +32,7 @@ class RequestMemory {
   absl::StatusOr<Storage> AllocateOutput(Location location, size_t bytes);
   absl::Status CountOutput(Location location, size_t bytes);
 
-  // Obtains bytes for a state, which holds them from then on.
+  // Obtains bytes for a Holding, which holds them from then on.
   absl::Status Cede(Claim& lasting, size_t bytes);
 
   void BeginRequest();

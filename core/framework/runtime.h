@@ -8,6 +8,7 @@ namespace tenon {
 class DeviceProvider;
 class LayoutSearch;
 class MemoryCounters;
+class SharedArena;
 
 // What a session lends to its frames. Only the first is always needed.
 struct Runtime {
@@ -17,6 +18,7 @@ struct Runtime {
   LayoutSearch* search = nullptr;
   MemoryCounters* counters = nullptr;
   Budgets budgets;
+  SharedArena* shared_arena = nullptr;  // In place of each request's own on the host.
 };
 
 }  // namespace tenon

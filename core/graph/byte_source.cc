@@ -64,7 +64,7 @@ class File {
       const ssize_t count = pread(descriptor_, out.data(), out.size(), static_cast<off_t>(offset));
       if (count < 0 && errno == EINTR) continue;
       if (count < 0) return SystemError("read");
-      if (count == 0) return InvalidModel("a file was truncated while the model was loading");
+      if (count == 0) return InvalidModel("a file was truncated while the model was using it");
       offset += count;
       out = out.subspan(count);
     }
@@ -83,7 +83,7 @@ absl::StatusOr<ByteSource> ByteSource::Open(const std::filesystem::path& path) {
   return ByteSource{
       static_cast<size_t>(info.st_size),
       [file](size_t offset, std::span<std::byte> out) { return file->Read(offset, out); },
-      VersionOf(info)};
+      /*is_file=*/true, VersionOf(info)};
 }
 
 ByteSource ByteSource::Borrow(std::span<const std::byte> bytes) {
@@ -94,9 +94,11 @@ ByteSource ByteSource::Borrow(std::span<const std::byte> bytes) {
 }
 
 ByteSource ByteSource::Slice(size_t offset, size_t length) const {
-  return {length, [whole = read, offset](size_t within, std::span<std::byte> out) {
+  return {length,
+          [whole = read, offset](size_t within, std::span<std::byte> out) {
             return whole(offset + within, out);
-          }};
+          },
+          is_file};
 }
 
 std::string ByteSource::Head() const {

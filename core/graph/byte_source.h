@@ -26,6 +26,7 @@ struct ByteSource {
 
   size_t size = 0;
   Constant::Reader read;
+  bool is_file = false;
   // Of a whole file: which it is, and when it last changed. Empty if a change might go unnoticed.
   std::string version;
 };

@@ -34,6 +34,8 @@ class Constant {
                                       std::vector<std::byte>(bytes.begin(), bytes.end()));
   }
 
+  virtual ~Constant() = default;
+
   DataType type() const { return type_; }
   const Dims& shape() const { return shape_; }
   int64_t size() const { return shape_.Product(); }
@@ -59,6 +61,13 @@ class Constant {
   Dims shape_;
   Reader reader_;
   size_t working_bytes_;
+};
+
+// One whose elements lie in a file as they are. It keeps the file open, and any number of threads
+// may read it for as long as it lives.
+class FileConstant final : public Constant {
+ public:
+  using Constant::Constant;
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;

@@ -135,8 +135,9 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const B
     return std::make_shared<FourBitConstant>(
         type, shape, std::make_shared<Constant>(DataType::kUint8, flat, raw.read));
   }
-  return std::make_shared<Constant>(type, shape,
-                                    type == DataType::kBool ? AsBooleans(raw.read) : raw.read);
+  if (type == DataType::kBool) return std::make_shared<Constant>(type, shape, AsBooleans(raw.read));
+  if (raw.is_file) return std::make_shared<FileConstant>(type, shape, raw.read);
+  return std::make_shared<Constant>(type, shape, raw.read);
 }
 
 absl::StatusOr<ConstantPtr> Densify(const onnx::SparseTensorProto& proto, const Constant& values,

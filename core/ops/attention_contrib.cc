@@ -67,7 +67,7 @@ GroupQueryAttentionOp::GroupQueryAttentionOp(NodeReader& node)
     if (node.String(name, "NONE") == "NONE") continue;
     node.Fail(NotImplemented("a quantised cache (", name, ") is not supported"));
   }
-  RefuseFlag(node, "sliding_window_cache");
+  // sliding_window_cache only allows old keys to be evicted, and all are kept.
   RefuseFlag(node, "qk_output");
   RefuseInputs(node, kSinks + 1,
                {"k_scale", "v_scale", "q_norm_weight", "k_norm_weight", "query_seqlens"});

@@ -1,57 +1,18 @@
 // The public API: where statuses become exceptions.
 #include <utility>
 
-#include "core/graph/reader.h"
 #include "core/session/guarded.h"
-#include "core/session/session.h"
-#include "core/session/step_reporter.h"
+#include "core/session/open_session.h"
 #include "tenon/session.h"
 
 namespace tenon {
-namespace {
-
-template <typename Source>
-std::shared_ptr<Session> Open(const Source& source, std::string_view name,
-                              const SessionOptions& options) {
-  return Guarded([&]() -> std::shared_ptr<Session> {
-    const auto start = Profiler::Clock::now();
-    Model model = ValueOrThrow(ReadModel(source));
-    const auto read = Profiler::Clock::now();
-    auto session = Session::Create(std::move(model), options);
-    ThrowIfError(name.empty() ? session.status() : At(name, session.status()));
-    if (!options.profile_file_prefix.empty()) {
-      auto profiler = ValueOrThrow(Profiler::Create(options.profile_file_prefix, start));
-      profiler->Record(name.empty() ? "model_loading_array" : "model_loading_uri", start, read);
-      profiler->Record("session_initialization", read, Profiler::Clock::now());
-      (*session)->set_profiler(std::move(profiler));
-    }
-    if constexpr (TENON_MEMORY_PROFILE) {
-      (*session)->set_recorder(std::make_unique<MemoryRecorder>("."));
-    }
-    return *std::move(session);
-  });
-}
-
-void RunOrThrow(Session& session, Request& request, const RunOptions& options) {
-  const auto run = [&](const RunOptions& chosen) {
-    RunControl control;
-    if (chosen.cancel) control.cancel = std::cref(chosen.cancel);  // A copy might allocate.
-    if (chosen.on_step) control.on_step = StepReporter(session.runtime(), chosen.on_step);
-    return session.Run(request, control, options);
-  };
-  Profiler* const profiler = session.profiler();
-  const bool profiled = profiler != nullptr && profiler->recording();
-  ThrowIfError(profiled ? profiler->RecordRun(options, run) : run(options));
-}
-
-}  // namespace
 
 InferenceSession::InferenceSession(const std::filesystem::path& model,
                                    const SessionOptions& options)
-    : session_(Open(model, model.native(), options)) {}
+    : session_(Guarded([&] { return ValueOrThrow(OpenSession(model, options)); })) {}
 
 InferenceSession::InferenceSession(std::span<const std::byte> model, const SessionOptions& options)
-    : session_(Open(model, "", options)) {}
+    : session_(Guarded([&] { return ValueOrThrow(OpenSession(model, options)); })) {}
 
 InferenceSession::InferenceSession(InferenceSession&&) noexcept = default;
 InferenceSession& InferenceSession::operator=(InferenceSession&&) noexcept = default;
@@ -77,7 +38,7 @@ std::vector<OrtValue> InferenceSession::Run(const NamedValues& feeds,
     Request request = session_->NewRequest();
     for (const auto& [name, value] : feeds) ThrowIfError(request.SetInput(name, value));
     for (const std::string_view name : names) ThrowIfError(request.SetOutput(name, {}));
-    RunOrThrow(*session_, request, options);
+    ThrowIfError(RunRequest(*session_, request, options));
 
     std::vector<OrtValue> results;
     results.reserve(names.size());
@@ -126,7 +87,7 @@ void InferenceSession::Run(IoBinding& binding, const RunOptions& options) const 
   if (binding.impl_->session != session_) {
     throw Error(ErrorCode::kInvalidArgument, "the IoBinding belongs to another session");
   }
-  Guarded([&] { RunOrThrow(*session_, binding.impl_->request, options); });
+  Guarded([&] { ThrowIfError(RunRequest(*session_, binding.impl_->request, options)); });
 }
 
 IoBinding::IoBinding(const InferenceSession& session) : impl_(new Impl{session.session_}) {}

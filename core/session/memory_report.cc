@@ -15,15 +15,6 @@ namespace {
 
 using Sizes = std::map<std::string, int64_t>;
 
-std::string DeviceName(Location location, const Provider* device) {
-  if (location == Location::kHost) return "cpu";
-  return absl::StrCat(device->name(), location == Location::kPinned ? "_pinned" : "");
-}
-
-std::span<const Location> LocationsOf(const Provider* device) {
-  return std::span(kLocations).first(device == nullptr ? 1 : kLocations.size());
-}
-
 // Those that the caller named, then those of the feeds that have a shape.
 absl::StatusOr<Sizes> SizesOfDimensions(std::span<const ValueInfo> inputs, const FeedOutline& feeds,
                                         const PlanDetails& details) {
@@ -106,6 +97,31 @@ void DescribePeak(const MemoryMap& map, int32_t step, const Provider* device, Me
 }
 
 }  // namespace
+
+std::string DeviceName(Location location, const Provider* device) {
+  if (location == Location::kHost) return "cpu";
+  return absl::StrCat(device->name(), location == Location::kPinned ? "_pinned" : "");
+}
+
+std::span<const Location> LocationsOf(const Provider* device) {
+  return std::span(kLocations).first(device == nullptr ? 1 : kLocations.size());
+}
+
+void AddUpDevices(MemoryPlan& plan) {
+  const auto total = [](const DevicePlan& of) {
+    return std::max(of.load_bytes,
+                    of.weight_bytes + of.arena_bytes + of.output_bytes + of.state_bytes);
+  };
+  for (auto& [device, part] : plan.devices) {
+    part.total_bytes = total(part);
+    for (size_t DevicePlan::* figure : std::initializer_list<size_t DevicePlan::*>{
+             &DevicePlan::weight_bytes, &DevicePlan::arena_bytes, &DevicePlan::output_bytes,
+             &DevicePlan::state_bytes, &DevicePlan::lower_bound_bytes, &DevicePlan::load_bytes}) {
+      plan.*figure += part.*figure;
+    }
+  }
+  plan.minimum_bytes = plan.total_bytes = total(plan);
+}
 
 std::string Outlook::Page(std::string_view title) const {
   std::vector<std::string> notes;
@@ -205,15 +221,8 @@ Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Pr
     part.lower_bound_bytes = here.empty() ? 0 : std::ranges::max(here);
     part.load_bytes =
         part.weight_bytes + (location == Location::kHost ? weights.staging_bytes() : 0);
-    part.total_bytes = std::max(part.load_bytes, part.weight_bytes + part.arena_bytes +
-                                                     part.output_bytes + part.state_bytes);
-    for (size_t DevicePlan::* figure : std::initializer_list<size_t DevicePlan::*>{
-             &DevicePlan::weight_bytes, &DevicePlan::arena_bytes, &DevicePlan::output_bytes,
-             &DevicePlan::state_bytes, &DevicePlan::lower_bound_bytes, &DevicePlan::load_bytes}) {
-      plan.*figure += part.*figure;
-    }
   }
-  plan.minimum_bytes = plan.total_bytes = prospect.TotalBytes(weights);
+  AddUpDevices(plan);
   plan.unplanned = forecast.unplanned();
   if (!alive.empty()) {
     const auto peak = static_cast<int32_t>(std::ranges::max_element(alive) - alive.begin());

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <map>
 #include <memory>
 #include <optional>
 #include <span>
@@ -40,6 +41,7 @@ struct Outlook {
   };
 
   std::vector<Feed> feeds;
+  std::map<std::string, Tensor> results;  // By output, without elements.
   MemoryPlan plan;
   MemoryMap map;
 
@@ -53,7 +55,12 @@ absl::StatusOr<FeedOutline> OutlineFeeds(const ModelInterface& interface,
                                          const SequentialExecutionPlan& plan,
                                          const NamedShapes& shapes, const PlanDetails& details);
 
+// Fills in the totals of a plan that has only its devices' other figures.
+void AddUpDevices(MemoryPlan& plan);
+
 // `device` may be null.
+std::span<const Location> LocationsOf(const Provider* device);
+std::string DeviceName(Location location, const Provider* device);
 Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Provider* device);
 MemoryStats StatsOf(const MemoryCounters& counters, const Provider* device);
 

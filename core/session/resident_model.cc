@@ -39,11 +39,12 @@ absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& optio
 
 // All that decides what loading makes. Empty if that is not to be shared.
 std::string KeyOf(const Model& model, const SessionOptions& options, const Settings& settings) {
-  if (model.origin.empty() || options.plan_only || !options.custom_ops.empty() ||
+  if (model.origin.empty() || !options.custom_ops.empty() ||
       !options.optimized_model_filepath.empty()) {
     return "";
   }
-  std::string key = absl::StrCat(model.origin, "\n", static_cast<int>(options.optimization_level));
+  std::string key = absl::StrCat(model.origin, "\n", static_cast<int>(options.optimization_level),
+                                 options.embeddings_on_disk ? " on disk" : "");
   if (!settings.device) return key;
   absl::StrAppend(&key, "\n", settings.device->name);
   for (const auto& [name, value] : settings.device->options) {
@@ -81,8 +82,9 @@ absl::StatusOr<ResidentModel> ResidentModel::Load(Model model, const SessionOpti
                                                   const Settings& settings,
                                                   std::unique_ptr<DeviceProvider> device) {
   ResidentModel resident;
+  if (!device) resident.identity_ = KeyOf(model, options, settings);
   const std::shared_ptr<Shared> shared = resident.shared_ =
-      SharedFor(device ? "" : KeyOf(model, options, settings));
+      SharedFor(options.plan_only ? "" : resident.identity_);
   const std::lock_guard lock(shared->mutex);
   TENON_RETURN_IF_ERROR(shared->loaded
                             ? resident.Join(settings)
@@ -99,7 +101,8 @@ absl::Status ResidentModel::Read(Model& model, const SessionOptions& options,
   TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
 
   Claim claim(settings.budgets);
-  TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get()));
+  TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get(),
+                                                       options.embeddings_on_disk));
   WeightStore& weights = loaded.weights;
   TENON_RETURN_IF_ERROR(
       claim.Admit(kLoading, Sum(weights.bytes()) + weights.staging_bytes(), {settings.timeout}));

@@ -1,6 +1,7 @@
 #pragma once
 
 #include <memory>
+#include <string>
 #include <vector>
 
 #include "core/framework/budget.h"
@@ -23,6 +24,8 @@ class ResidentModel {
   const DeviceProvider* device() const;
   const LoadedModel& loaded() const;
   const ModelInterface& interface() const;
+  // The same for all that share weights, or would if they read them. Empty if it shares none.
+  const std::string& identity() const { return identity_; }
 
  private:
   struct Shared;
@@ -35,6 +38,7 @@ class ResidentModel {
 
   std::vector<std::shared_ptr<Claim>> claims_;  // They outlast the weights.
   std::shared_ptr<Shared> shared_;
+  std::string identity_;
 };
 
 }  // namespace tenon

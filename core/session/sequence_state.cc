@@ -8,56 +8,10 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/framework/ort_value.h"
-#include "hwy/base.h"
+#include "core/session/past_copy.h"
 
 namespace tenon {
 namespace {
-
-template <typename To, typename From>
-void Convert(std::byte* to, const std::byte* from, int64_t count) {
-  std::transform(reinterpret_cast<const From*>(from), reinterpret_cast<const From*>(from) + count,
-                 reinterpret_cast<To*>(to), [](From x) { return hwy::ConvertScalarTo<To>(x); });
-}
-
-// Fills `to` from the start of each axis of `from`, but for the batch axis, where `row_of` gives
-// the row of each sequence and position. One of the two may be float16 where the other is float.
-void CopyPast(const StatePair& pair, const Tensor& to, const Tensor& from,
-              absl::FunctionRef<int64_t(int64_t sequence, int64_t position)> row_of) {
-  const int last = to.rank() - 1;
-  const int outer = last < 0 || pair.batch_axis == last ? to.rank() : last;
-  const int64_t run = to.shape.Product(outer, to.rank());
-  Dims index = Dims::Filled(outer, 0);
-  for (int64_t left = to.size(); left > 0; left -= run) {
-    const int64_t position =
-        pair.length_axis >= 0 && pair.length_axis < outer ? index[pair.length_axis] : 0;
-    auto* target = to.as<std::byte>();
-    const auto* source = from.as<const std::byte>();
-    for (int axis = 0; axis < outer; ++axis) {
-      const int64_t at = axis == pair.batch_axis ? row_of(index[axis], position) : index[axis];
-      target += index[axis] * to.strides[axis] * to.element_bytes();
-      source += at * from.strides[axis] * from.element_bytes();
-    }
-    if (to.type == from.type) {
-      std::memcpy(target, source, run * to.element_bytes());
-    } else if (to.type == DataType::kFloat16) {
-      Convert<hwy::float16_t, float>(target, source, run);
-    } else {
-      Convert<float, hwy::float16_t>(target, source, run);
-    }
-    for (int axis = outer - 1; axis >= 0 && ++index[axis] == to.shape[axis]; --axis)
-      index[axis] = 0;
-  }
-}
-
-int64_t OwnRow(int64_t sequence, int64_t /*position*/) { return sequence; }
-
-absl::StatusOr<OrtValue> NewCopy(const StatePair& pair, DataType type, const Dims& shape,
-                                 const Tensor& from,
-                                 absl::FunctionRef<int64_t(int64_t, int64_t)> row_of = OwnRow) {
-  TENON_ASSIGN_OR_RETURN(OrtValue copy, AllocateTensor(type, shape));
-  CopyPast(pair, TensorOf(copy), from, row_of);
-  return copy;
-}
 
 int64_t IndexAt(const Tensor& indices, int64_t i) {
   return indices.type == DataType::kInt32 ? indices.as<int32_t>()[i] : indices.as<int64_t>()[i];
@@ -78,12 +32,6 @@ int64_t SourceAt(const Tensor& sources, int64_t i, int64_t batch) {
 
 size_t BytesOf(const OrtValue& value) { return value.has_value() ? value.byte_size() : 0; }
 
-PerLocation<size_t> OnHost(size_t bytes) {
-  PerLocation<size_t> all;
-  all[Location::kHost] = bytes;
-  return all;
-}
-
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<SequenceState>> SequenceState::Make(
@@ -97,7 +45,8 @@ absl::StatusOr<std::unique_ptr<SequenceState>> SequenceState::Make(
 SequenceState::SequenceState(Home home, std::shared_ptr<const StateLayout> layout, KvCache cache)
     : home_(std::move(home)),
       layout_(std::move(layout)),
-      claim_(home_.runtime->budgets),
+      holding_("the state", &MemoryUse::state_bytes, runtime().budgets, *runtime().counters,
+               home_.timeout),
       cache_(std::move(cache)),
       copies_(layout_->pairs.size()) {}
 
@@ -108,33 +57,10 @@ absl::StatusOr<SequenceState::Lock> SequenceState::TryLock() const {
   return Lock(this);
 }
 
-absl::Status SequenceState::Take(const PerLocation<size_t>& bytes, RequestMemory* memory) {
-  const size_t total = Sum(bytes);
-  if (total == 0) return absl::OkStatus();
-  if (memory != nullptr) {
-    TENON_RETURN_IF_ERROR(memory->Cede(claim_, total));
-  } else {
-    Claim more(home_.runtime->budgets);
-    TENON_RETURN_IF_ERROR(more.Admit("the state", total, {home_.timeout}));
-    more.Cede(claim_, total);
-  }
-  for (const Location location : kLocations) {
-    bytes_[location] += bytes[location];
-    runtime().counters->Add(&MemoryUse::state_bytes, location,
-                            static_cast<int64_t>(bytes[location]));
-  }
-  return absl::OkStatus();
-}
-
 void SequenceState::GiveBackTheRest() {
   PerLocation<size_t> needed = cache_bytes();
   for (const OrtValue& copy : copies_) needed[Location::kHost] += BytesOf(copy);
-  if (needed.items == bytes_.items) return;
-  for (const Location location : kLocations) {
-    runtime().counters->Add(&MemoryUse::state_bytes, location,
-                            -static_cast<int64_t>(bytes_[location] - needed[location]));
-  }
-  claim_.Shrink(Sum(bytes_ = needed));
+  holding_.ShrinkTo(needed);
 }
 
 absl::Status SequenceState::CheckExtent(const Extent& extent) const {
@@ -156,7 +82,7 @@ absl::Status SequenceState::Touch(const Extent& extent, RequestMemory* memory) {
   const int64_t length = std::max(length_touched_, extent.length);
   PerLocation<size_t> growth = cache_.BytesFor(rows, length);
   std::ranges::transform(growth.items, cache_bytes().items, growth.items.begin(), std::minus());
-  TENON_RETURN_IF_ERROR(Take(growth, memory));
+  TENON_RETURN_IF_ERROR(holding_.Grow(growth, memory));
   if (growth[Location::kDevice] > 0) {
     auto undo = absl::Cleanup([&] {
       cache_.ReleasePast(rows_touched_, length_touched_);
@@ -174,7 +100,7 @@ absl::Status SequenceState::Touch(const Extent& extent, RequestMemory* memory) {
 absl::Status SequenceState::ReplaceCopies(absl::FunctionRef<absl::StatusOr<OrtValue>(size_t)> make,
                                           size_t bytes) {
   if (layout_->cached.size() == copies_.size()) return absl::OkStatus();
-  TENON_RETURN_IF_ERROR(Take(OnHost(bytes), nullptr));
+  TENON_RETURN_IF_ERROR(holding_.Grow(bytes));
   const auto settle = gsl::finally([&] { GiveBackTheRest(); });
   std::vector<OrtValue> copies(copies_.size());
   for (size_t i = 0; i < copies.size(); ++i) {
@@ -473,7 +399,7 @@ absl::Status SequenceState::Commit(absl::FunctionRef<const OrtValue&(size_t)> pr
   }
   const Extent extent = {batch.value_or(1), length.value_or(0)};
   TENON_RETURN_IF_ERROR(CheckExtent(extent));
-  TENON_RETURN_IF_ERROR(Take(OnHost(bytes), &memory));
+  TENON_RETURN_IF_ERROR(holding_.Grow(bytes, &memory));
   for (size_t i = 0; i < copies_.size(); ++i) {
     if (replaces(i)) copies_[i] = presents(i);
   }

@@ -8,7 +8,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/framework/request_memory.h"
+#include "core/framework/holding.h"
 #include "core/session/kv_cache.h"
 #include "core/session/state_layout.h"
 
@@ -37,7 +37,7 @@ class SequenceState {
   const std::shared_ptr<const StateLayout>& layout() const { return layout_; }
   int64_t length() const { return length_; }
   int64_t batch() const { return batch_; }
-  size_t bytes() const { return Sum(bytes_); }
+  size_t bytes() const { return holding_.bytes(); }
 
   // Held by whoever uses it. A second user gets an error instead of waiting.
   struct Unlock {
@@ -88,15 +88,13 @@ class SequenceState {
   absl::StatusOr<OrtValue> ReadPair(size_t pair) const;
   absl::Status Touch(const Extent& extent, RequestMemory* memory);
   size_t copied_bytes() const { return bytes() - Sum(cache_bytes()); }
-  absl::Status Take(const PerLocation<size_t>& bytes, RequestMemory* memory);
   void GiveBackTheRest();
   absl::Status ReplaceCopies(absl::FunctionRef<absl::StatusOr<OrtValue>(size_t pair)> make,
                              size_t bytes);
 
   const Home home_;
   const std::shared_ptr<const StateLayout> layout_;
-  Claim claim_;
-  PerLocation<size_t> bytes_;  // What the claim and the session's counters hold for it.
+  Holding holding_;
   KvCache cache_;
   std::vector<OrtValue> copies_;  // By pair; no value for a cached or an empty one.
   int64_t batch_ = 0;

@@ -31,17 +31,19 @@ absl::Status ExpectComplete(const Forecast& forecast) {
 }  // namespace
 
 absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const SessionOptions& options,
-                                                         std::unique_ptr<DeviceProvider> device) {
+                                                         std::unique_ptr<DeviceProvider> device,
+                                                         SessionGroup* group) {
   TENON_ASSIGN_OR_RETURN(Settings settings, ResolveSettings(options));
+  if (group != nullptr && !options.plan_only) settings.budgets = group->budgets;
   TENON_ASSIGN_OR_RETURN(ResidentModel resident, ResidentModel::Load(std::move(model), options,
                                                                      settings, std::move(device)));
   if (resident.device() != nullptr) settings.plan.device_streams = resident.device()->max_streams();
-  std::unique_ptr<Session> session(new Session(settings, std::move(resident)));
+  std::unique_ptr<Session> session(new Session(settings, std::move(resident), group));
   TENON_ASSIGN_OR_RETURN(session->usual_plan_, session->PlanOf({}));
   return session;
 }
 
-Session::Session(const Settings& settings, ResidentModel model)
+Session::Session(const Settings& settings, ResidentModel model, SessionGroup* group)
     : settings_(settings),
       model_(std::move(model)),
       intra_op_(settings.intra_op),
@@ -51,8 +53,9 @@ Session::Session(const Settings& settings, ResidentModel model)
                .inter_op = &inter_op_,
                .device = model_.device(),
                .search = settings.search_time.count() > 0 ? &search_ : nullptr,
-               .counters = &counters_,
-               .budgets = settings.budgets},
+               .counters = group != nullptr ? &group->counters : &counters_,
+               .budgets = settings.budgets,
+               .shared_arena = group != nullptr ? &group->arena : nullptr},
       frames_(model_.loaded(), runtime_, settings.plan) {
   for (const Location location : kLocations) {
     const auto bytes = static_cast<int64_t>(settings.plan_only ? 0 : weights().bytes()[location]);
@@ -65,7 +68,7 @@ auto Session::WithFallback(bool last_position, Attempt attempt) const
     -> decltype(attempt(Variant())) {
   const auto& variants = model_.loaded().graph.variants;
   Variant variant = {.last_position = last_position};
-  if (last_position && !variants.contains(variant)) {
+  if (last_position && !cuts_logits()) {
     return InvalidArgument("last_position_only needs an output \"logits\" of rank 3");
   }
   auto result = attempt(variant);
@@ -158,14 +161,24 @@ absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Reques
   return OverLimit(absl::StrCat(refusal.message(), "; ", way_out), *shortfall);
 }
 
+std::vector<std::string_view> Session::WantedOutputs(const PlanDetails& details) const {
+  std::vector<std::string_view> names = OutputsBesides(StateAccess::Of(details.state));
+  std::erase_if(names, [&](std::string_view name) {
+    return !details.outputs.empty() && std::ranges::count(details.outputs, name) == 0;
+  });
+  return names;
+}
+
 absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails& details,
                                                                const Variant& variant) {
   Request request = NewRequest();
   request.set_variant(variant);
   SequenceState* const state = StateAccess::Of(details.state);
-  std::vector<std::string_view> names(details.outputs.begin(), details.outputs.end());
-  if (names.empty()) names = OutputsBesides(state);
-  for (const std::string_view name : names) TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
+  for (const std::string& name : details.outputs)
+    TENON_RETURN_IF_ERROR(interface().FindOutput(name).status());
+  for (const std::string_view name : WantedOutputs(details)) {
+    TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
+  }
   TENON_RETURN_IF_ERROR(request.SetState(state));
   return frames_.PlanFor(request.signature());
 }
@@ -194,7 +207,14 @@ absl::StatusOr<Prospect> Session::ProspectOf(const NamedShapes& shapes, const Pl
 absl::StatusOr<Outlook> Session::Foresee(const NamedShapes& shapes, const PlanDetails& details,
                                          const std::optional<Resize>& resize) {
   TENON_ASSIGN_OR_RETURN(const Prospect prospect, ProspectOf(shapes, details, resize, runtime_));
-  return OutlookOf(prospect, weights(), runtime_.device);
+  Outlook outlook = OutlookOf(prospect, weights(), runtime_.device);
+  const ExecutionFrame& frame = prospect.forecast->frame();
+  const std::vector<std::string_view> names = WantedOutputs(details);
+  for (size_t fetch = 0; fetch < names.size(); ++fetch) {
+    const Tensor& result = frame.tensors()[frame.plan().fetches[fetch]];
+    outlook.results.emplace(names[fetch], Tensor::Dense(result.type, result.shape));
+  }
+  return outlook;
 }
 
 absl::StatusOr<MemoryPlan> Session::Plan(const NamedShapes& shapes, const PlanDetails& details) {

@@ -4,6 +4,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <string>
 #include <string_view>
 #include <utility>
 
@@ -14,6 +15,7 @@
 #include "core/session/profiler.h"
 #include "core/session/request.h"
 #include "core/session/resident_model.h"
+#include "core/session/session_group.h"
 #include "core/session/settings.h"
 #include "tenon/session.h"
 
@@ -25,15 +27,22 @@ class Session {
   // Optimises and loads a model, and compiles the usual plan. `device`, if given, is used in place
   // of any that the options name.
   static absl::StatusOr<std::unique_ptr<Session>> Create(
-      Model model, const SessionOptions& options, std::unique_ptr<DeviceProvider> device = nullptr);
+      Model model, const SessionOptions& options, std::unique_ptr<DeviceProvider> device = nullptr,
+      SessionGroup* group = nullptr);
 
   const ModelInterface& interface() const { return model_.interface(); }
   const std::vector<FusionNote>& fusions() const { return model_.loaded().fusions; }
   const Runtime& runtime() const { return runtime_; }
+  const WeightStore& weights() const { return model_.loaded().weights; }
+  const std::string& weights_identity() const { return model_.identity(); }
+  // Whether it takes RunOptions::last_position_only.
+  bool cuts_logits() const {
+    return model_.loaded().graph.variants.contains({.last_position = true});
+  }
 
   // Null without profiling. Both are set before the session is shared.
   Profiler* profiler() const { return profiler_.get(); }
-  void set_profiler(std::unique_ptr<Profiler> profiler) { profiler_ = std::move(profiler); }
+  void set_profiler(std::shared_ptr<Profiler> profiler) { profiler_ = std::move(profiler); }
   void set_recorder(std::unique_ptr<MemoryRecorder> recorder) { recorder_ = std::move(recorder); }
 
   // The session must outlive it.
@@ -65,13 +74,14 @@ class Session {
   void Trim();
 
  private:
-  Session(const Settings& settings, ResidentModel model);
+  Session(const Settings& settings, ResidentModel model, SessionGroup* group);
 
-  const WeightStore& weights() const { return model_.loaded().weights; }
   // Calls `attempt` with the variant, and again without the guarded fusions if one declines.
   template <typename Attempt>
   auto WithFallback(bool last_position, Attempt attempt) const -> decltype(attempt(Variant()));
   absl::Status RunVariant(Request& request, const RunControl& control, std::span<std::byte> arena);
+  // Without those that go to the state, which are computed whether or not they are named.
+  std::vector<std::string_view> WantedOutputs(const PlanDetails& details) const;
   absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details,
                                                         const Variant& variant = {});
   absl::StatusOr<Prospect> ProspectOf(const NamedShapes& shapes, const PlanDetails& details,
@@ -88,7 +98,7 @@ class Session {
   const Runtime runtime_;
   FramePool frames_;
   const SequentialExecutionPlan* usual_plan_ = nullptr;
-  std::unique_ptr<Profiler> profiler_;
+  std::shared_ptr<Profiler> profiler_;
   std::unique_ptr<MemoryRecorder> recorder_;
 };
 

@@ -13,8 +13,6 @@
 namespace tenon {
 namespace {
 
-using Sizes = std::map<std::string, int64_t>;
-
 absl::StatusOr<std::map<std::string, std::string>> PairsByName(const ModelInterface& interface) {
   std::map<std::string, std::string> pairs;
   for (const ValueInfo& output : interface.outputs()) {
@@ -31,34 +29,39 @@ absl::StatusOr<std::map<std::string, std::string>> PairsByName(const ModelInterf
                          "name the pairs that the state is to keep");
 }
 
+bool IsNamed(const Dimension& dimension, std::initializer_list<std::string_view> words) {
+  return std::ranges::any_of(words, [&](std::string_view word) {
+    return absl::StrContainsIgnoreCase(dimension.name, word);
+  });
+}
+
 // Files say which axis is which only by the names of their free dimensions.
-void GuessAxes(const ValueInfo& info, const Sizes& sizes, StatePair& pair) {
+void GuessAxes(const ValueInfo& info, const DimensionSizes& sizes, StatePair& pair) {
   std::vector<int> free;
   for (int axis = 0; axis < std::ssize(*info.shape); ++axis) {
     if (!(*info.shape)[axis].size && !sizes.contains(DimensionKey(info, axis)))
       free.push_back(axis);
   }
-  const auto take_named = [&](std::initializer_list<std::string_view> words) {
-    const auto found = std::ranges::find_if(free, [&](int axis) {
-      return std::ranges::any_of(words, [&](std::string_view word) {
-        return absl::StrContainsIgnoreCase((*info.shape)[axis].name, word);
-      });
-    });
+  const auto take_named = [&](const auto& is_wanted) {
+    const auto found =
+        std::ranges::find_if(free, [&](int axis) { return is_wanted((*info.shape)[axis]); });
     if (found == free.end()) return kNone;
     const int axis = *found;
     free.erase(found);
     return axis;
   };
-  pair.batch_axis = take_named({"batch", "beam"});
-  pair.length_axis = take_named({"past", "seq", "len"});
+  pair.batch_axis =
+      take_named([](const Dimension& each) { return IsNamed(each, {"batch", "beam"}); });
+  pair.length_axis = take_named(IsNamedAsLength);
+  const auto anyhow = [](const Dimension&) { return true; };
   if (pair.batch_axis == kNone && !free.empty() &&
       (free[0] == 0 || free.size() > 1 || pair.length_axis != kNone)) {
-    pair.batch_axis = take_named({""});
+    pair.batch_axis = take_named(anyhow);
   }
-  if (pair.length_axis == kNone) pair.length_axis = take_named({""});
+  if (pair.length_axis == kNone) pair.length_axis = take_named(anyhow);
 }
 
-absl::Status FillEmptyShape(const ValueInfo& info, const Sizes& sizes, StatePair& pair) {
+absl::Status FillEmptyShape(const ValueInfo& info, const DimensionSizes& sizes, StatePair& pair) {
   for (int axis = 0; axis < std::ssize(*info.shape); ++axis) {
     const std::optional<int64_t>& declared = (*info.shape)[axis].size;
     const auto given = sizes.find(DimensionKey(info, axis));
@@ -95,6 +98,17 @@ const CarriedFeed* FindCarry(const SequentialExecutionPlan& plan, const StateLay
 
 }  // namespace
 
+bool IsNamedAsLength(const Dimension& dimension) {
+  return IsNamed(dimension, {"past", "seq", "len"});
+}
+
+absl::StatusOr<StatePair> GuessLayout(const ValueInfo& past, const DimensionSizes& sizes) {
+  StatePair pair;
+  GuessAxes(past, sizes, pair);
+  TENON_RETURN_IF_ERROR(FillEmptyShape(past, sizes, pair));
+  return pair;
+}
+
 Dims StatePair::ShapeFor(int64_t batch, int64_t length) const {
   Dims shape = empty_shape;
   if (batch_axis != kNone) shape[batch_axis] = batch;
@@ -113,7 +127,7 @@ absl::StatusOr<StateLayout> StateLayout::Of(const ModelInterface& interface,
     return InvalidArgument("a state's capacity must be from 1 to ", INT32_MAX, ", not ",
                            options.capacity);
   }
-  Sizes sizes;
+  DimensionSizes sizes;
   for (const auto& [text, size] : options.dims) {
     TENON_ASSIGN_OR_RETURN(const std::string key, FindDimension(interface.inputs(), text));
     sizes[key] = size;

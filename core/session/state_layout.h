@@ -1,6 +1,8 @@
 // Which outputs a state feeds back as which inputs, and how it keeps each.
 #pragma once
 
+#include <map>
+#include <string>
 #include <vector>
 
 #include "core/framework/execution_plan.h"
@@ -11,8 +13,8 @@
 namespace tenon {
 
 struct StatePair {
-  int input;
-  int output;
+  int input = kNone;
+  int output = kNone;
   Dims empty_shape;  // With 1 for the batch and 0 for the length.
   int batch_axis = kNone;
   int length_axis = kNone;
@@ -23,6 +25,12 @@ struct StatePair {
 
   Dims ShapeFor(int64_t batch, int64_t length) const;
 };
+
+using DimensionSizes = std::map<std::string, int64_t>;  // By DimensionKey.
+
+bool IsNamedAsLength(const Dimension& dimension);
+// The shape and axes of a past of a declared rank, as far as the names of its dimensions tell.
+absl::StatusOr<StatePair> GuessLayout(const ValueInfo& past, const DimensionSizes& sizes);
 
 struct StateLayout {
   std::vector<StatePair> pairs;  // In the order of their inputs.

@@ -68,6 +68,9 @@ struct SessionOptions {
   std::chrono::milliseconds layout_search_time{};
   // Leaves the weights in the file and ignores limits. The session can plan, but not run.
   bool plan_only = false;
+  // Large tables that only Gather reads, on the CPU, stay in their file, which must then not
+  // change. Each row is read when a request wants it.
+  bool embeddings_on_disk = false;
 
   // The next three exist to find faults, and never change a result.
   bool enable_mem_reuse = true;      // Off: no value shares bytes with another.

@@ -5,6 +5,7 @@
 #include <filesystem>
 #include <fstream>
 #include <list>
+#include <span>
 #include <string>
 #include <string_view>
 #include <vector>
@@ -67,6 +68,10 @@ class FolderTest : public testing::Test {
     std::filesystem::create_directories(path.parent_path());
     std::ofstream(path, std::ios::binary) << contents;
     return path;
+  }
+  std::filesystem::path Save(const std::filesystem::path& name,
+                             std::span<const std::byte> bytes) const {
+    return Save(name, std::string_view(reinterpret_cast<const char*>(bytes.data()), bytes.size()));
   }
 
   std::filesystem::path folder_;

@@ -105,7 +105,29 @@ class TiedGatherKernel final : public Kernel {
   PackedTable table_;
 };
 
+class DiskGatherKernel final : public Kernel {
+ public:
+  explicit DiskGatherKernel(ConstantPtr table)
+      : Kernel({.packed_inputs = {0}}), table_(std::move(table)) {}
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const int64_t rows = table_->shape()[0];
+    const size_t row_bytes = table_->byte_size() / rows;
+    const IntList indices(context.inputs[1]);
+    TENON_RETURN_IF_ERROR(CheckIndices(indices, {&rows, 1}));
+    for (int64_t i = 0; i < indices.size(); ++i) {
+      std::byte* const out = context.outputs[0].as<std::byte>() + i * row_bytes;
+      TENON_RETURN_IF_ERROR(table_->Read(Wrap(indices[i], rows) * row_bytes, {out, row_bytes}));
+    }
+    return absl::OkStatus();
+  }
+
+ private:
+  ConstantPtr table_;
+};
+
 KernelOr MakeGather(const KernelInfo& info) {
+  if (ConstantPtr table = TableOnDisk(info)) return NewKernel<DiskGatherKernel>(std::move(table));
   const std::optional<PackedTable> table = PackTable(info);
   return table ? NewKernel<TiedGatherKernel>(*table) : NewKernel<GatherKernel>(info);
 }

@@ -10,6 +10,7 @@ namespace {
 
 // Up to this size, a second form costs nothing worth saving.
 constexpr size_t kSmallMatrixBytes = 4096;
+constexpr size_t kLeastBytesOnDisk = size_t{1} << 20;
 // Every reader looks at all the others.
 constexpr size_t kMostReaders = 1024;
 
@@ -29,14 +30,19 @@ bool TransposesB(const Node& node) {
   return node.op_type != "MatMul" && NodeReader(node).Flag("transB", false);
 }
 
+bool ReadsRowsAtMost(const Reader& reader) {
+  const std::string& op = reader.node->op_type;
+  return op == "Shape" || op == "Size" ||
+         (op == "Gather" && reader.input == 0 && NodeReader(*reader.node).Int("axis", 0) == 0);
+}
+
 // Whether the products take the matrix transposed. Empty if one packed form will not serve.
 std::optional<bool> AgreedForm(std::span<const Reader> readers) {
   std::optional<bool> transposed;
   for (const auto& [node, input] : readers) {
     if (node == nullptr) return std::nullopt;
     const std::string& op = node->op_type;
-    if (op == "Shape" || op == "Size") continue;
-    if (op == "Gather" && input == 0 && NodeReader(*node).Int("axis", 0) == 0) continue;
+    if (ReadsRowsAtMost({node, input})) continue;
     const bool is_product = op == "MatMul" || op == "Gemm" || op == "tenon.FusedMatMul";
     if (!is_product || input != 1 || transposed == !TransposesB(*node)) return std::nullopt;
     transposed = TransposesB(*node);
@@ -67,6 +73,18 @@ std::optional<PackedTable> PackTable(const KernelInfo& info) {
   const std::optional<bool> transposed = AgreedForm(ReadersOf(info, 0));
   if (!transposed.has_value()) return std::nullopt;
   return Pack(*info.constant(0), *transposed, info.weights);
+}
+
+ConstantPtr TableOnDisk(const KernelInfo& info) {
+  const auto* const table = dynamic_cast<const FileConstant*>(info.constant(0));
+  if (!info.tables_on_disk || table == nullptr || table->byte_size() < kLeastBytesOnDisk)
+    return nullptr;
+  const std::span<const Reader> readers = ReadersOf(info, 0);
+  const auto allows = [](const Reader& each) {
+    return each.node != nullptr && ReadsRowsAtMost(each);
+  };
+  if (readers.empty() || !std::ranges::all_of(readers, allows)) return nullptr;
+  return info.model.values[info.node.inputs[0]].constant;
 }
 
 void PackedTable::ReadRow(int64_t row, float* out) const {

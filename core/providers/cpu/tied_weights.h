@@ -25,4 +25,7 @@ struct PackedTable {
 // For a Gather: its data, if a product has that packed.
 std::optional<PackedTable> PackTable(const KernelInfo& info);
 
+// For a Gather: its data, if that is to stay in its file. Else null.
+ConstantPtr TableOnDisk(const KernelInfo& info);
+
 }  // namespace tenon::cpu

@@ -230,7 +230,7 @@ TEST(GroupQueryAttention, NamesWhatItDoesNotSupport) {
     EXPECT_THAT(status, FailsWith(name));
   };
   for (const auto& [name, value] : std::map<std::string, Attribute>{
-           {"k_quant_type", std::string("PER_TENSOR")}, {"sliding_window_cache", int64_t{1}}}) {
+           {"k_quant_type", std::string("PER_TENSOR")}, {"qk_output", int64_t{1}}}) {
     NodeCase node = plain;
     node.attributes[name] = value;
     expect_refusal(node, name);
