@@ -12,11 +12,12 @@
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
 #   make bench-memory planned and resident memory, into docs/memory.md
 #   make bench-decode tokens per second beside ONNX Runtime, into docs/language-models.md
+#   make bench-generate  beside llama.cpp and onnxruntime-genai, into docs/generation.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        bench-memory bench-decode gpu-bundle lint
+        bench-memory bench-decode bench-generate gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -63,7 +64,7 @@ test-tsan: ctest-tsan
 
 test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
              $(MODELS)/gpt2.stamp $(MODELS)/vit/model.onnx $(MODELS)/distilgpt2/model.onnx \
-             $(MODELS)/tiny.stamp build/libraries.stamp
+             $(MODELS)/tiny.stamp $(MODELS)/folders.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
 	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
@@ -97,6 +98,9 @@ bench-memory: build build/peers.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp
 
 bench-decode: build build/peers.stamp $(MODELS)/smollm2/model.onnx
 	$(PEERS)/python -m benchmarks.decode $(BENCH_FLAGS)
+
+bench-generate: build build/export.stamp build/llama.stamp
+	$(PEERS)/python -m benchmarks.generation $(BENCH_FLAGS)
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING
@@ -137,7 +141,7 @@ build/peers.stamp: requirements/peers.txt | build/venv.stamp
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
 	touch $@
 
-build/bench.stamp build/export.stamp: build/%.stamp: requirements/%.txt build/peers.stamp
+build/bench.stamp build/export.stamp build/llama.stamp: build/%.stamp: requirements/%.txt build/peers.stamp
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
 	touch $@
 
@@ -178,6 +182,12 @@ $(MODELS)/tiny.stamp: $(SCRIPTS)/tiny_decoders.py $(SCRIPTS)/export.py build/exp
                       build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.tiny_decoders torch $(MODELS)/tiny
 	$(LIBRARIES)/python -m onnxruntime_test.models.tiny_decoders optimum $(MODELS)/tiny
+	touch $@
+
+$(MODELS)/folders.stamp: $(addprefix $(SCRIPTS)/,language_folders.py tiny_decoders.py) \
+                         build/export.stamp build/libraries.stamp
+	$(PEERS)/python -m onnxruntime_test.models.language_folders genai $(MODELS)/folders
+	$(LIBRARIES)/python -m onnxruntime_test.models.language_folders optimum $(MODELS)/folders
 	touch $@
 
 $(MODELS)/resnet50.stamp: $(MODELS)/resnet50/model.onnx

@@ -4,3 +4,6 @@ target_link_libraries(machine_limits PRIVATE
 
 add_executable(rebind rebind.cc)
 target_link_libraries(rebind PRIVATE tenon_session)
+
+add_executable(generate generate.cc)
+target_link_libraries(generate PRIVATE tenon_generation tenon_programs)

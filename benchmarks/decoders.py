@@ -46,6 +46,28 @@ def genai_decoder(
     return _Builder(architecture, quantized, seed).model()
 
 
+def genai_config(architecture: Architecture, **decoder: Any) -> dict[str, Any]:
+    """The genai_config.json of a folder in which that decoder is model.onnx. No token ends it."""
+    decoder = {
+        "filename": "model.onnx",
+        "hidden_size": architecture.hidden,
+        "head_size": architecture.head_size,
+        "num_attention_heads": architecture.heads,
+        "num_key_value_heads": architecture.kv_heads,
+        "num_hidden_layers": architecture.layers,
+        **decoder,
+    }
+    model = {
+        "type": "decoder-pipeline" if "pipeline" in decoder else "llama",
+        "vocab_size": architecture.vocabulary,
+        "context_length": architecture.positions,
+        "pad_token_id": 0,
+        "eos_token_id": [],
+        "decoder": decoder,
+    }
+    return {"model": model, "search": {"past_present_share_buffer": True}}
+
+
 class _Builder:
     def __init__(self, architecture: Architecture, quantized: bool, seed: int) -> None:
         self.sizes = architecture

@@ -28,9 +28,10 @@ GROUPED = {"intermediate_size": 80, "num_key_value_heads": 2}
 ARCHITECTURES = {"gpt2": {}, "llama": GROUPED, "qwen3": GROUPED | {"head_dim": 16}}
 
 
-def build(architecture: str, attention: str = "sdpa") -> torch.nn.Module:
+def build(architecture: str, attention: str = "sdpa", **sizes: float) -> torch.nn.Module:
     torch.manual_seed(0)
-    config = transformers.AutoConfig.for_model(architecture, **SIZES, **ARCHITECTURES[architecture])
+    sizes = {**SIZES, **ARCHITECTURES[architecture], **sizes}
+    config = transformers.AutoConfig.for_model(architecture, **sizes)
     model = transformers.AutoModelForCausalLM.from_config(config, attn_implementation=attention)
     # Scales start as ones and biases as zeros, which would hide one that is dropped or swapped.
     for parameter in model.parameters():
@@ -60,16 +61,15 @@ def write_with_optimum(folder: Path) -> None:
                 build(name), scratch, task="text-generation-with-past", do_validation=False
             )
             shutil.copyfile(Path(scratch, "model.onnx"), folder / f"{name}-optimum-sdpa.onnx")
-    write_merged(folder / "gpt2-optimum-merged.onnx")
+    write_merged(build("gpt2", "eager"), folder / "gpt2-optimum-merged.onnx")
 
 
-def write_merged(out: Path) -> None:
+def write_merged(model: torch.nn.Module, out: Path) -> None:
     """One If over a GPT-2 without a past and one with, as transformers.js publishes decoders."""
     from optimum.exporters.onnx import export as export_with_config
     from optimum.exporters.onnx.model_configs import GPT2OnnxConfig
     from optimum.onnx import merge_decoders
 
-    model = build("gpt2", "eager")
     with tempfile.TemporaryDirectory() as scratch:
         first, later = Path(scratch, "first.onnx"), Path(scratch, "later.onnx")
         for path in (first, later):

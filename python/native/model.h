@@ -65,6 +65,9 @@ void DefineMemory(nb::module_& module, nb::class_<ModelHolder>& session);
 // Adds the class State, and the method of `session` that makes one.
 void DefineState(nb::module_& module, nb::class_<ModelHolder>& session);
 
+// Adds the classes LanguageModel, Conversation and Search.
+void DefineGeneration(nb::module_& module);
+
 // Adds the class Binding.
 void DefineBinding(nb::module_& module);
 

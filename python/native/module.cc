@@ -71,4 +71,5 @@ NB_MODULE(_native, module) {
   DefineState(module, session);
   DefineMemory(module, session);
   DefineBinding(module);
+  DefineGeneration(module);
 }

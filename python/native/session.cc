@@ -80,6 +80,7 @@ void DefineOptions(nb::module_& module) {
       .def_rw("admission_timeout", &SessionOptions::admission_timeout)
       .def_rw("layout_search_time", &SessionOptions::layout_search_time)
       .def_rw("plan_only", &SessionOptions::plan_only)
+      .def_rw("embeddings_on_disk", &SessionOptions::embeddings_on_disk)
       .def_rw("enable_mem_reuse", &SessionOptions::enable_mem_reuse)
       .def_rw("enable_mem_pattern", &SessionOptions::enable_mem_pattern)
       .def_rw("enable_cpu_mem_arena", &SessionOptions::enable_cpu_mem_arena)

@@ -19,6 +19,7 @@ from tenon._errors import (
     TimedOut,
     Unsupported,
 )
+from tenon._language_model import Conversation, LanguageModel
 from tenon._memory import MemoryBudget
 from tenon._native import ExecutionMode, MemoryPlan, MemoryStats, ModelMetadata, State
 from tenon._options import ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
@@ -30,6 +31,7 @@ __version__ = _native.__version__
 
 __all__ = [
     "Cancelled",
+    "Conversation",
     "EPFail",
     "Error",
     "ExecutionMode",
@@ -40,6 +42,7 @@ __all__ = [
     "InferenceSession",
     "InvalidArgument",
     "InvalidGraph",
+    "LanguageModel",
     "MemoryBudget",
     "MemoryLimitError",
     "MemoryPlan",

@@ -100,6 +100,7 @@ class SessionOptions:
     admission_timeout: float | None = None
     layout_search_time: float = 0
     plan_only: bool = False
+    embeddings_on_disk: bool = False
 
     # These have no effect.
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
@@ -150,6 +151,7 @@ class SessionOptions:
         options.optimized_model_filepath = self.optimized_model_filepath
         options.config = self._config
         options.plan_only = self.plan_only
+        options.embeddings_on_disk = self.embeddings_on_disk
         for name, convert in _CONVERSIONS.items():
             setattr(options, name, convert(name, getattr(self, name)))
         if self.enable_profiling:
