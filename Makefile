@@ -7,17 +7,19 @@
 #   make test-tsan    the C++ tests under ThreadSanitizer
 #   make test-models  trained models and Python libraries, against ONNX Runtime
 #   make test-page    the page of `tenon plan --html`, in Firefox
+#   make test-ray     tenon-serve and tenon.ray, on a Ray cluster in a network namespace
 #   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
 #   make bench-memory planned and resident memory, into docs/memory.md
 #   make bench-decode tokens per second beside ONNX Runtime, into docs/language-models.md
 #   make bench-generate  beside llama.cpp and onnxruntime-genai, into docs/generation.md
+#   make bench-ray    tenon-serve beside direct calls, into docs/ray.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        bench-memory bench-decode bench-generate gpu-bundle lint
+        bench-memory bench-decode bench-generate test-ray bench-ray gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -29,6 +31,8 @@ ENV := build/env/bin
 VENV := build/venv/bin
 PEERS := build/peers/bin
 LIBRARIES := build/libraries/bin
+RAY := build/ray/bin
+ISOLATED := $(RAY)/python -m onnxruntime_test.serving.namespace
 BIN := build/release/bin
 DATA := build/testdata
 MODELS := $(DATA)/models
@@ -72,6 +76,9 @@ test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet5
 test-page: build build/page.stamp
 	$(VENV)/pytest --quiet onnxruntime_test/page
 
+test-ray: build build/ray.stamp $(MODELS)/minilm.stamp
+	$(ISOLATED) $(RAY)/pytest --quiet -rfEs --disable-warnings onnxruntime_test/serving/cluster
+
 wheel: build/venv.stamp
 	rm -rf dist build/linux_wheel
 	TENON_WHEEL_WITH_CUDA=$(CUDA) $(VENV)/uv build --wheel --python $(ENV)/python --out-dir build/linux_wheel
@@ -101,6 +108,9 @@ bench-decode: build build/peers.stamp $(MODELS)/smollm2/model.onnx
 
 bench-generate: build build/export.stamp build/llama.stamp
 	$(PEERS)/python -m benchmarks.generation $(BENCH_FLAGS)
+
+bench-ray: build build/ray.stamp $(MODELS)/minilm.stamp
+	$(ISOLATED) $(RAY)/python -m benchmarks.serving $(BENCH_FLAGS)
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING
@@ -148,6 +158,12 @@ build/bench.stamp build/export.stamp build/llama.stamp: build/%.stamp: requireme
 build/libraries.stamp: requirements/libraries.txt | build/venv.stamp
 	$(ENV)/python -m venv --without-pip build/libraries
 	$(VENV)/uv pip install --quiet --python build/libraries --requirement $<
+	touch $@
+
+# Compiled in advance, since every worker imports Ray.
+build/ray.stamp: requirements/ray.txt | build/venv.stamp
+	$(ENV)/python -m venv --without-pip build/ray
+	$(VENV)/uv pip install --quiet --compile-bytecode --python build/ray --requirement $<
 	touch $@
 
 build/page.stamp: onnxruntime_test/page/environment.yml requirements/page.txt build/venv.stamp
