@@ -22,7 +22,8 @@ PROMPTS = [[5, 17, 40, 3, 88, 61, 9], [70, 2]]
 SEARCHES: list[dict[str, Any]] = [
     {"max_length": 40},
     {"max_length": 40, "repetition_penalty": 1.3},
-    {"max_length": 24, "num_beams": 4},
+    # Its length penalty counts the prompt, where that of transformers and Tenon does not.
+    {"max_length": 24, "num_beams": 4, "length_penalty": 0.0},
 ]
 
 
@@ -66,7 +67,8 @@ def write_with_genai(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sizes = {"hidden_size": 192, "intermediate_size": 256, "initializer_range": 0.08}
         tiny_decoders.build("llama", **sizes).save_pretrained(scratch)
-        transformers.AutoTokenizer.from_pretrained(GPT2).save_pretrained(scratch)
+        # The builder takes the end token from the tokenizer. GPT-2's token 0 is "!".
+        transformers.AutoTokenizer.from_pretrained(GPT2, eos_token="!").save_pretrained(scratch)
         for precision in ("fp32", "int4"):
             builder = [sys.executable, "-m", "onnxruntime_genai.models.builder", "-e", "cpu"]
             paths = ["-i", scratch, "-c", f"{scratch}/cache", "-o", str(folder / precision)]
