@@ -15,15 +15,22 @@ from benchmarks.compare import format_row, processor, ratio_with_range, take_tur
 from onnxruntime_test.serving import harness, load
 from onnxruntime_test.serving.harness import MIB, MINILM
 
-REQUESTS = 16
+TURN_SECONDS = 3
 LOAD_SECONDS = 60
 
 
 def per_second(call: Callable[[], object], clients: int) -> float:
+    start = time.perf_counter()
+
+    def client(_: int) -> int:
+        calls = 0
+        while time.perf_counter() - start < TURN_SECONDS:
+            call()
+            calls += 1
+        return calls
+
     with ThreadPoolExecutor(clients) as pool:
-        start = time.perf_counter()
-        list(pool.map(lambda _: call(), range(REQUESTS)))
-        return REQUESTS / (time.perf_counter() - start)
+        return sum(pool.map(client, range(clients))) / (time.perf_counter() - start)
 
 
 def speed_rows(threads: int, rounds: int) -> Iterator[str]:
@@ -42,7 +49,7 @@ def speed_rows(threads: int, rounds: int) -> Iterator[str]:
         ways = [partial(per_second, direct, 1), *(partial(per_second, served, n) for n in (1, 2))]
         alone, *others = take_turns(ways, lambda way: way(), rounds)
     for clients, rates in enumerate(others, 1):
-        cells = [threads, clients, f"{median(alone):.1f}", f"{median(rates):.1f}"]
+        cells = [threads, clients, f"{median(alone):.2f}", f"{median(rates):.2f}"]
         yield format_row([*map(str, cells), ratio_with_range(rates, alone)])
 
 
