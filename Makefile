@@ -15,11 +15,12 @@
 #   make bench-decode tokens per second beside ONNX Runtime, into docs/language-models.md
 #   make bench-generate  beside llama.cpp and onnxruntime-genai, into docs/generation.md
 #   make bench-ray    tenon-serve beside direct calls, into docs/ray.md
+#   make operators    ONNX's conformance cases, into docs/operators.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        bench-memory bench-decode bench-generate test-ray bench-ray gpu-bundle lint
+        bench-memory bench-decode bench-generate test-ray bench-ray operators gpu-bundle lint
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -111,6 +112,9 @@ bench-generate: build build/export.stamp build/llama.stamp
 
 bench-ray: build build/ray.stamp $(MODELS)/minilm.stamp
 	$(ISOLATED) $(RAY)/python -m benchmarks.serving $(BENCH_FLAGS)
+
+operators: build
+	$(ENV)/python -m onnxruntime_test.conformance.report
 
 gpu-bundle: build/env.stamp $(DATA)/random.tar.gz
 	$(ENV)/cmake --preset release --log-level=WARNING

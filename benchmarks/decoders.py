@@ -57,7 +57,7 @@ def genai_config(architecture: Architecture, **decoder: Any) -> dict[str, Any]:
         "num_hidden_layers": architecture.layers,
         **decoder,
     }
-    model = {
+    model: dict[str, Any] = {
         "type": "decoder-pipeline" if "pipeline" in decoder else "llama",
         "vocab_size": architecture.vocabulary,
         "context_length": architecture.positions,

@@ -12,6 +12,7 @@
 #include "core/common/dispatch.h"
 #include "core/common/shape.h"
 #include "core/common/status.h"
+#include "core/common/tiny_types.h"
 
 namespace tenon {
 namespace {
@@ -60,12 +61,22 @@ std::string ElementDifference(std::span<const T> actual, std::span<const T> expe
                       Print(Widen(actual[first])), ", expected ", Print(Widen(expected[first])));
 }
 
+std::vector<double> Decoded(const OrtValue& tiny) {
+  std::vector<double> numbers(tiny.byte_size());
+  for (size_t i = 0; i < numbers.size(); ++i)
+    numbers[i] = DecodeTiny(tiny.type(), static_cast<const uint8_t*>(tiny.data())[i]);
+  return numbers;
+}
+
 }  // namespace
 
 std::string Difference(const OrtValue& actual, const OrtValue& expected,
                        const Tolerance& tolerance) {
   if (Describe(actual) != Describe(expected)) {
     return absl::StrCat("got ", Describe(actual), ", expected ", Describe(expected));
+  }
+  if (expected.is_tensor() && IsTiny(expected.type())) {
+    return ElementDifference<double>(Decoded(actual), Decoded(expected), tolerance);
   }
   if (expected.is_tensor()) {
     return ValueOrThrow(

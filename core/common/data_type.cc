@@ -16,9 +16,9 @@ constexpr auto kTypes = std::to_array<Description>({
     {"uint16", 16},        {"int16", 16},       {"int32", 32},         {"int64", 64},
     {"string", 0},         {"bool", 8},         {"float16", 16},       {"double", 64},
     {"uint32", 32},        {"uint64", 64},      {"complex64", 0},      {"complex128", 0},
-    {"bfloat16", 16},      {"float8e4m3fn", 0}, {"float8e4m3fnuz", 0}, {"float8e5m2", 0},
-    {"float8e5m2fnuz", 0}, {"uint4", 0},        {"int4", 0},           {"float4e2m1", 0},
-    {"float8e8m0", 0},     {"uint2", 0},        {"int2", 0},
+    {"bfloat16", 16},      {"float8e4m3fn", 8}, {"float8e4m3fnuz", 8}, {"float8e5m2", 8},
+    {"float8e5m2fnuz", 8}, {"uint4", 8},        {"int4", 8},           {"float4e2m1", 8},
+    {"float8e8m0", 8},     {"uint2", 8},        {"int2", 8},
 });
 
 const Description& Describe(DataType type) {

@@ -42,7 +42,7 @@ class Analysis {
  private:
   Known KnownOf(const Node& node) const {
     const OpTraits* traits = traits_of_(node);
-    if (traits == nullptr) return Known::kAtRun;
+    if (traits == nullptr || traits->random) return Known::kAtRun;
     Known known = traits->grows ? Known::kOnDemand : Known::kAlways;
     for (size_t i = 0; i < node.inputs.size(); ++i) {
       if (node.inputs[i] == kOmitted || traits->shape_inputs.contains(i)) continue;

@@ -7,6 +7,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/common/log.h"
+#include "core/common/tiny_types.h"
 #include "core/framework/bind_time.h"
 
 namespace tenon {
@@ -89,6 +90,13 @@ class Loader {
     return std::ranges::all_of(node.inputs, plain) && std::ranges::all_of(node.outputs, plain);
   }
 
+  bool HasTinyValue(const Node& node) const {
+    const auto is_tiny = [&](ValueId id) {
+      return id != kOmitted && IsTiny(model_.values[id].type.element);
+    };
+    return std::ranges::any_of(node.inputs, is_tiny) || std::ranges::any_of(node.outputs, is_tiny);
+  }
+
   absl::StatusOr<LoadedGraph> LoadGraph(const Graph& graph) {
     LoadedGraph loaded = {.inputs = graph.inputs, .outputs = graph.outputs};
     for (const ValueId id : Captures(model_, graph)) {
@@ -155,7 +163,8 @@ class Loader {
   absl::Status ChooseKernel(const Node& node, LoadedNode& loaded) {
     const KernelInfo info = {model_, node, *loaded.op, loaded_.weights, readers_, tables_on_disk_};
     if (device_ != nullptr && loaded.kind == NodeKind::kTensors) {
-      KernelOr kernel = device_->MakeKernel(info);
+      KernelOr kernel = HasTinyValue(node) ? NotImplemented("only the CPU has types so narrow")
+                                           : device_->MakeKernel(info);
       if (!absl::IsUnimplemented(kernel.status())) {
         loaded.on_device = true;
         TENON_ASSIGN_OR_RETURN(loaded.kernel, std::move(kernel));

@@ -4,6 +4,7 @@
 #include <variant>
 #include <vector>
 
+#include "core/graph/tensor_proto.h"
 #include "core/graph/type_proto.h"
 
 namespace tenon {
@@ -57,6 +58,35 @@ absl::StatusOr<Attribute> DecodeAttribute(const AttributeProto& proto, ModelFile
       return NotImplemented("attributes of type ", AttributeProto::AttributeType_Name(proto.type()),
                             " are not supported");
   }
+}
+
+absl::Status EncodeAttribute(const Attribute& attribute, AttributeProto& proto) {
+  if (const auto* integer = std::get_if<int64_t>(&attribute)) {
+    proto.set_type(AttributeProto::INT);
+    proto.set_i(*integer);
+  } else if (const auto* number = std::get_if<float>(&attribute)) {
+    proto.set_type(AttributeProto::FLOAT);
+    proto.set_f(*number);
+  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
+    proto.set_type(AttributeProto::STRING);
+    proto.set_s(*text);
+  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&attribute)) {
+    proto.set_type(AttributeProto::INTS);
+    proto.mutable_ints()->Add(integers->begin(), integers->end());
+  } else if (const auto* numbers = std::get_if<std::vector<float>>(&attribute)) {
+    proto.set_type(AttributeProto::FLOATS);
+    proto.mutable_floats()->Add(numbers->begin(), numbers->end());
+  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
+    proto.set_type(AttributeProto::STRINGS);
+    proto.mutable_strings()->Add(texts->begin(), texts->end());
+  } else if (const auto* type = std::get_if<ValueType>(&attribute)) {
+    proto.set_type(AttributeProto::TYPE_PROTO);
+    EncodeType(*type, *proto.mutable_tp());
+  } else {
+    proto.set_type(AttributeProto::TENSOR);
+    return EncodeTensor(*std::get<ConstantPtr>(attribute), *proto.mutable_t());
+  }
+  return absl::OkStatus();
 }
 
 std::vector<std::string_view> SubgraphNames(std::string_view op_type) {

@@ -13,6 +13,7 @@ namespace tenon {
 
 // `proto` must be part of `file`, and no graph. A sparse tensor is made dense.
 absl::StatusOr<Attribute> DecodeAttribute(const onnx::AttributeProto& proto, ModelFile& file);
+absl::Status EncodeAttribute(const Attribute& attribute, onnx::AttributeProto& proto);
 
 // The attributes that Node::subgraphs stands for, in its order.
 std::vector<std::string_view> SubgraphNames(std::string_view op_type);

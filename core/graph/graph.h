@@ -40,14 +40,16 @@ struct Node {
   std::vector<ValueId> inputs;
   std::vector<ValueId> outputs;
   std::map<std::string, Attribute, std::less<>> attributes;
-  std::vector<Graph> subgraphs;  // If: then, else. Loop: body.
+  std::vector<Graph>
+      subgraphs;  // If: then, else. Loop: body. Any other graph's attribute holds its place here.
 };
 
 struct Graph {
   std::vector<ValueId> inputs;
   // Any value in scope, even an input, a constant or a captured one; one may be listed twice.
   std::vector<ValueId> outputs;
-  std::vector<Node> nodes;  // Each after those that make what it reads or captures.
+  std::vector<Node> nodes;                 // Each after those that make what it reads or captures.
+  std::vector<DataType> declared_outputs;  // As the file has their elements.
 };
 
 // Another way to compute a model's outputs. Its nodes stand in the same graph, after the usual

@@ -14,10 +14,12 @@
 #include "core/common/shape.h"
 #include "core/graph/attribute_proto.h"
 #include "core/graph/byte_source.h"
+#include "core/graph/inline_function.h"
 #include "core/graph/model_file.h"
 #include "core/graph/node_order.h"
 #include "core/graph/op_name.h"
 #include "core/graph/type_proto.h"
+#include "core/graph/upgrade.h"
 
 namespace tenon {
 namespace {
@@ -41,8 +43,8 @@ absl::StatusOr<Opsets> ReadOpsets(const Imports& imports) {
   }
   const auto standard = opsets.find("");
   if (standard != opsets.end() && (standard->second < kMinOpset || standard->second > kMaxOpset)) {
-    return NotImplemented("opset ", standard->second, " is not supported, only ", kMinOpset, " to ",
-                          kMaxOpset, "; export the model again or use onnx.version_converter");
+    return NotImplemented("opset ", standard->second, " is not supported, only 1 to ", kMaxOpset,
+                          "; export the model again or use onnx.version_converter");
   }
   return opsets;
 }
@@ -114,9 +116,9 @@ struct Scope {
 
 class Reader {
  public:
-  explicit Reader(ModelFile& file) : file_(file) {}
+  Reader(ModelFile& file, Model& model) : file_(file), model_(model) {}
 
-  absl::StatusOr<Model> Read() && {
+  absl::Status Read() && {
     const onnx::ModelProto& proto = file_.proto();
     if (proto.opset_import().empty()) {
       return InvalidModel("the model imports no opset; the file may be truncated");
@@ -130,7 +132,16 @@ class Reader {
       // Type inference has the last word, and can say more about a type that Tenon lacks.
       model_.outputs.back().type = DecodeType(output.type()).value_or(ValueType());
     }
-    return std::move(model_);
+    return absl::OkStatus();
+  }
+
+  absl::StatusOr<std::vector<Node>> InlineAlone(const onnx::FunctionProto& function,
+                                                const onnx::NodeProto& call, const Node& node) && {
+    opsets_.insert(model_.metadata.opsets.begin(), model_.metadata.opsets.end());
+    TENON_ASSIGN_OR_RETURN(Opsets opsets, ReadOpsets(function.opset_import()));
+    Graph graph;
+    TENON_RETURN_IF_ERROR(Inline({&function, 0, std::move(opsets)}, call, Scope(), node, graph));
+    return std::move(graph.nodes);
   }
 
  private:
@@ -164,6 +175,7 @@ class Reader {
     TENON_RETURN_IF_ERROR(AddNodes(proto.node(), scope, graph));
     for (const onnx::ValueInfoProto& output : proto.output()) {
       TENON_ASSIGN_OR_RETURN(graph.outputs.emplace_back(), FindOutput(output.name(), scope));
+      graph.declared_outputs.push_back(DecodeType(output.type()).value_or(ValueType()).element);
     }
     TENON_RETURN_IF_ERROR(SortNodes(model_, graph));
     return graph;
@@ -313,8 +325,10 @@ class Reader {
       if (!entry) return InvalidModel(Quoted("attribute", name), " is missing or is no graph");
       node.subgraphs.push_back(std::move(entry.mapped()));
     }
-    // Those of an operator that Tenon lacks may hold more such operators, to be reported with it.
-    for (auto& [name, graph] : graphs) node.subgraphs.push_back(std::move(graph));
+    for (auto& [name, graph] : graphs) {
+      node.attributes.emplace(name, static_cast<int64_t>(node.subgraphs.size()));
+      node.subgraphs.push_back(std::move(graph));
+    }
     return absl::OkStatus();
   }
 
@@ -370,17 +384,28 @@ class Reader {
   }
 
   ModelFile& file_;
-  Model model_;
+  Model& model_;
   Opsets opsets_;
   std::map<FunctionKey, Function> functions_;
   size_t inlined_bytes_ = 0;
   bool past_limit_ = false;  // The failure is the whole model's, so it names no enclosing node.
 };
 
-absl::StatusOr<Model> Read(const ByteSource& source, const std::filesystem::path& path) {
+absl::StatusOr<Model> Read(const ByteSource& source, const std::filesystem::path& path,
+                           bool upgraded = false) {
   ModelFile file(path);
   TENON_RETURN_IF_ERROR(file.Parse(source));
-  TENON_ASSIGN_OR_RETURN(Model model, Reader(file).Read());
+  for (const onnx::OperatorSetIdProto& import : file.proto().opset_import()) {
+    if (!CanonicalDomain(import.domain()).empty() || import.version() < 1 ||
+        import.version() >= kMinOpset || upgraded)
+      continue;
+    const absl::StatusOr<ByteSource> newer = Upgrade(source, kMinOpset);
+    if (newer.ok()) return Read(*newer, path, /*upgraded=*/true);
+    return At(absl::StrCat("opset ", import.version(), " cannot be upgraded to ", kMinOpset),
+              newer.status());
+  }
+  Model model;
+  TENON_RETURN_IF_ERROR(Reader(file, model).Read());
   std::vector<std::string> versions = file.external_data().versions();
   versions.push_back(source.version);
   if (std::ranges::count(versions, "") == 0) model.origin = absl::StrJoin(versions, " ");
@@ -388,6 +413,12 @@ absl::StatusOr<Model> Read(const ByteSource& source, const std::filesystem::path
 }
 
 }  // namespace
+
+absl::StatusOr<std::vector<Node>> InlineFunction(Model& model, const onnx::FunctionProto& function,
+                                                 const onnx::NodeProto& call, const Node& node) {
+  ModelFile file({});
+  return Reader(file, model).InlineAlone(function, call, node);
+}
 
 absl::StatusOr<Model> ReadModel(const std::filesystem::path& path) {
   const absl::StatusOr<ByteSource> source = ByteSource::Open(path);

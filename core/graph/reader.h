@@ -10,7 +10,7 @@
 
 namespace tenon {
 
-// The versions of the default domain that a model may import.
+// The versions of the default domain that a model may import. ONNX's converter upgrades older ones.
 inline constexpr int kMinOpset = 7;
 inline constexpr int kMaxOpset = 27;
 

@@ -7,7 +7,8 @@
 #include <vector>
 
 #include "core/common/shape.h"
-#include "core/graph/four_bit.h"
+#include "core/common/tiny_types.h"
+#include "core/graph/packed_constant.h"
 
 namespace tenon {
 namespace {
@@ -26,12 +27,6 @@ absl::StatusOr<size_t> StoredBytes(DataType type, const Dims& shape) {
   if (bytes.ok()) return *bytes;
   if (shape.overflowed()) return NotImplemented(bytes.status().message());
   return InvalidModel(bytes.status().message());
-}
-
-// The type of the units in which a tensor's elements are stored.
-absl::StatusOr<DataType> StoredType(const onnx::TensorProto& proto) {
-  if (IsFourBit(static_cast<DataType>(proto.data_type()))) return DataType::kUint8;
-  return DecodeDataType(proto.data_type());
 }
 
 // A typed field holds narrow elements in wider words.
@@ -105,16 +100,16 @@ absl::StatusOr<DataType> DecodeDataType(int32_t number) {
 }
 
 absl::StatusOr<size_t> DeclaredBytes(const onnx::TensorProto& proto) {
-  TENON_ASSIGN_OR_RETURN(const DataType type, StoredType(proto));
+  TENON_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
   TENON_ASSIGN_OR_RETURN(const size_t bytes, StoredBytes(type, ShapeOf(proto.dims())));
-  return IsFourBit(static_cast<DataType>(proto.data_type())) ? (bytes + 1) / 2 : bytes;
+  return StoredBits(type) < 8 ? (bytes * StoredBits(type) + 7) / 8 : bytes;
 }
 
 absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto) {
   if (proto.data_location() == onnx::TensorProto::EXTERNAL) {
     return NotImplemented("only a model's tensors may have external data");
   }
-  TENON_ASSIGN_OR_RETURN(const DataType type, StoredType(proto));
+  TENON_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
   const auto elements = std::make_shared<const Bytes>(Elements(proto, type));
   const auto read = [elements](size_t offset, std::span<std::byte> out) {
     return ByteSource::Borrow(*elements).read(offset, out);
@@ -130,9 +125,9 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const B
     return InvalidModel("size mismatch: a ", type, " tensor of shape ", shape, " takes ", bytes,
                         " bytes, but its data has ", raw.size);
   }
-  if (IsFourBit(type)) {
+  if (StoredBits(type) < 8) {
     const Dims flat = {static_cast<int64_t>(bytes)};
-    return std::make_shared<FourBitConstant>(
+    return std::make_shared<PackedConstant>(
         type, shape, std::make_shared<Constant>(DataType::kUint8, flat, raw.read));
   }
   if (type == DataType::kBool) return std::make_shared<Constant>(type, shape, AsBooleans(raw.read));
@@ -140,9 +135,20 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const B
   return std::make_shared<Constant>(type, shape, raw.read);
 }
 
+void EncodeHeader(const Constant& constant, onnx::TensorProto& proto) {
+  proto.set_data_type(static_cast<int32_t>(constant.type()));
+  proto.mutable_dims()->Add(constant.shape().begin(), constant.shape().end());
+}
+
+absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto) {
+  EncodeHeader(constant, proto);
+  const Constant stored = AsStored(constant);
+  proto.mutable_raw_data()->resize(stored.byte_size());
+  return stored.Read(0, std::as_writable_bytes(std::span(*proto.mutable_raw_data())));
+}
+
 absl::StatusOr<ConstantPtr> Densify(const onnx::SparseTensorProto& proto, const Constant& values,
                                     const Constant& indices) {
-  if (IsFourBit(values.type())) return NotImplemented("a sparse tensor cannot be ", values.type());
   const Dims shape = ShapeOf(proto.dims());
   TENON_ASSIGN_OR_RETURN(const size_t dense_bytes, StoredBytes(values.type(), shape));
   if (dense_bytes > kMaxDensifiedBytes) {

@@ -31,4 +31,8 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const B
 absl::StatusOr<ConstantPtr> Densify(const onnx::SparseTensorProto& proto, const Constant& values,
                                     const Constant& indices);
 
+// The type and the shape, and those with the elements.
+void EncodeHeader(const Constant& constant, onnx::TensorProto& proto);
+absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto);
+
 }  // namespace tenon

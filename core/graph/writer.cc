@@ -14,7 +14,9 @@
 #include <vector>
 
 #include "core/graph/attribute_proto.h"
+#include "core/graph/packed_constant.h"
 #include "core/graph/reader.h"
+#include "core/graph/tensor_proto.h"
 #include "core/graph/type_proto.h"
 
 namespace tenon {
@@ -60,47 +62,6 @@ class PendingFile {
   fs::path partial_;
   std::ofstream stream_;
 };
-
-void EncodeHeader(const Constant& constant, onnx::TensorProto& proto) {
-  proto.set_data_type(static_cast<int32_t>(constant.type()));
-  proto.mutable_dims()->Add(constant.shape().begin(), constant.shape().end());
-}
-
-absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto) {
-  EncodeHeader(constant, proto);
-  proto.mutable_raw_data()->resize(constant.byte_size());
-  return constant.Read(0, std::as_writable_bytes(std::span(*proto.mutable_raw_data())));
-}
-
-absl::Status EncodeAttribute(const Attribute& attribute, onnx::AttributeProto& proto) {
-  using onnx::AttributeProto;
-  if (const auto* integer = std::get_if<int64_t>(&attribute)) {
-    proto.set_type(AttributeProto::INT);
-    proto.set_i(*integer);
-  } else if (const auto* number = std::get_if<float>(&attribute)) {
-    proto.set_type(AttributeProto::FLOAT);
-    proto.set_f(*number);
-  } else if (const auto* text = std::get_if<std::string>(&attribute)) {
-    proto.set_type(AttributeProto::STRING);
-    proto.set_s(*text);
-  } else if (const auto* integers = std::get_if<std::vector<int64_t>>(&attribute)) {
-    proto.set_type(AttributeProto::INTS);
-    proto.mutable_ints()->Add(integers->begin(), integers->end());
-  } else if (const auto* numbers = std::get_if<std::vector<float>>(&attribute)) {
-    proto.set_type(AttributeProto::FLOATS);
-    proto.mutable_floats()->Add(numbers->begin(), numbers->end());
-  } else if (const auto* texts = std::get_if<std::vector<std::string>>(&attribute)) {
-    proto.set_type(AttributeProto::STRINGS);
-    proto.mutable_strings()->Add(texts->begin(), texts->end());
-  } else if (const auto* type = std::get_if<ValueType>(&attribute)) {
-    proto.set_type(AttributeProto::TYPE_PROTO);
-    EncodeType(*type, *proto.mutable_tp());
-  } else {
-    proto.set_type(AttributeProto::TENSOR);
-    return EncodeTensor(*std::get<ConstantPtr>(attribute), *proto.mutable_t());
-  }
-  return absl::OkStatus();
-}
 
 void EncodeMetadata(const ModelMetadata& metadata, onnx::ModelProto& proto) {
   proto.set_ir_version(onnx::IR_VERSION);
@@ -247,7 +208,8 @@ class Writer {
   }
 
   absl::Status EncodeWeight(const Constant& constant, onnx::TensorProto& proto) {
-    const size_t bytes = constant.byte_size();
+    const Constant stored = AsStored(constant);
+    const size_t bytes = stored.byte_size();
     if (bytes <= room_) {
       room_ -= bytes;
       return EncodeTensor(constant, proto);
@@ -268,7 +230,7 @@ class Writer {
     for (size_t offset = 0; offset < bytes; offset += chunk.size()) {
       TENON_RETURN_IF_ERROR(data_->status());
       chunk.resize(std::min(kReadChunkBytes, bytes - offset));
-      TENON_RETURN_IF_ERROR(constant.Read(offset, std::as_writable_bytes(std::span(chunk))));
+      TENON_RETURN_IF_ERROR(stored.Read(offset, std::as_writable_bytes(std::span(chunk))));
       data_->stream().write(chunk.data(), std::ssize(chunk));
     }
     return data_->status();

@@ -21,6 +21,10 @@ BinaryOp::BinaryOp(NodeReader& node, BinaryFunction function, TypeClass types)
     : Op({.in_place_inputs = node.has_input(2) ? InputSet() : InputSet{0, 1}}),
       function_(function == kMod && node.Flag("fmod", false) ? kFmod : function),
       types_(types) {
+  if (function == kShiftLeft) {
+    function_ = node.Choice<BinaryFunction>("direction", "",
+                                            {{"LEFT", kShiftLeft}, {"RIGHT", kShiftRight}});
+  }
   // Before opset 7, this aligned the second input anywhere within the first.
   if (node.Find<int64_t>("axis")) {
     node.Fail(NotImplemented("broadcasting by an axis attribute ended with opset 6"));
@@ -62,8 +66,12 @@ std::span<const OpRow> ArithmeticOps() {
   static constexpr OpRow kRows[] = {
       {"Add", {2, 2}, {1, 1}, New<BinaryOp, kAdd>},
       {"And", {2, 2}, {1, 1}, New<BinaryOp, kAnd, TypeClass::kBool>},
+      {"BitShift", {2, 2}, {1, 1}, New<BinaryOp, kShiftLeft, TypeClass::kInteger>},
+      {"BitwiseAnd", {2, 2}, {1, 1}, New<BinaryOp, kBitwiseAnd, TypeClass::kInteger>},
+      {"BitwiseOr", {2, 2}, {1, 1}, New<BinaryOp, kBitwiseOr, TypeClass::kInteger>},
+      {"BitwiseXor", {2, 2}, {1, 1}, New<BinaryOp, kBitwiseXor, TypeClass::kInteger>},
       {"Div", {2, 2}, {1, 1}, New<BinaryOp, kDiv>},
-      {"Equal", {2, 2}, {1, 1}, New<BinaryOp, kEqual, TypeClass::kAny>},
+      {"Equal", {2, 2}, {1, 1}, New<BinaryOp, kEqual, TypeClass::kNumberOrBool>},
       {"Greater", {2, 2}, {1, 1}, New<BinaryOp, kGreater>},
       {"GreaterOrEqual", {2, 2}, {1, 1}, New<BinaryOp, kGreaterOrEqual>},
       {"Less", {2, 2}, {1, 1}, New<BinaryOp, kLess>},

@@ -172,7 +172,7 @@ absl::Status StandardAttentionOp::InferTypes(std::span<const ValueType> inputs,
                                              std::span<ValueType> outputs) const {
   TENON_RETURN_IF_ERROR(ExpectSameFloats(inputs, {0, 1, 4}));
   TENON_RETURN_IF_ERROR(ExpectSameFloats(inputs, {2, 5}));
-  TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 3, TypeClass::kAny));
+  TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 3, TypeClass::kNumberOrBool));
   std::ranges::fill(outputs, inputs[0]);
   if (outputs.size() > 2) outputs[2] = inputs[2];
   return ExpectTensorOf(inputs, kLengths, {DataType::kInt64});

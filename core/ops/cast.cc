@@ -6,8 +6,27 @@
 #include "core/ops/type_class.h"
 
 namespace tenon {
+namespace {
+
+class BitCastOp final : public CastOp {
+ public:
+  using CastOp::CastOp;
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override {
+    TENON_RETURN_IF_ERROR(CastOp::InferTypes(inputs, outputs));
+    if (StoredBits(inputs[0].element) == StoredBits(outputs[0].element)) return absl::OkStatus();
+    return InvalidModel(inputs[0], " and ", outputs[0], " differ in width");
+  }
+};
+
+}  // namespace
 
 CastOp::CastOp(NodeReader& node) : Op({.shape_inputs = {1}, .in_place_inputs = {0}}) {
+  using enum TinyRounding::Power;
+  rounding_ = {node.Flag("saturate", true),
+               node.Choice<TinyRounding::Power>(
+                   "round_mode", "up", {{"up", kUp}, {"down", kDown}, {"nearest", kNearest}})};
   if (node.has_input(1)) return;
   const auto to = node.Require<int64_t>("to");
   to_ = static_cast<DataType>(to);
@@ -30,6 +49,7 @@ absl::Status CastOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
 
 std::span<const OpRow> CastOps() {
   static constexpr OpRow kRows[] = {
+      {"BitCast", {1, 1}, {1, 1}, New<BitCastOp>},
       {"Cast", {1, 1}, {1, 1}, New<CastOp>},
       {"CastLike", {2, 2}, {1, 1}, New<CastOp>},
   };

@@ -2,6 +2,7 @@
 
 #include <optional>
 
+#include "core/common/tiny_types.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 
@@ -19,7 +20,10 @@ class CastOp : public Op {
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
 
+  const TinyRounding& rounding() const { return rounding_; }
+
  private:
+  TinyRounding rounding_;
   std::optional<DataType> to_;  // CastLike has none.
 };
 

@@ -24,10 +24,20 @@ enum class UnaryFunction {
   kReciprocal,
   kSin,
   kCos,
+  kTan,
+  kAsin,
+  kAcos,
+  kAtan,
+  kSinh,
+  kCosh,
+  kAsinh,
+  kAcosh,
+  kAtanh,
   kFloor,
   kCeil,
   kRound,  // Halves go to the even neighbour.
   kNot,
+  kBitwiseNot,
   kIsNaN,
   kIsInf,  // Detects +inf if alpha is not 0, and -inf if beta is not 0.
 };
@@ -53,6 +63,11 @@ enum class BinaryFunction {
   kAnd,
   kOr,
   kXor,
+  kBitwiseAnd,
+  kBitwiseOr,
+  kBitwiseXor,
+  kShiftLeft,  // Shifting by the width or more gives zero.
+  kShiftRight,
 };
 
 constexpr bool IsComparison(BinaryFunction function) {

@@ -120,7 +120,7 @@ EyeLikeOp::EyeLikeOp(NodeReader& node)
 absl::Status EyeLikeOp::InferTypes(std::span<const ValueType> inputs,
                                    std::span<ValueType> outputs) const {
   outputs[0] = {type_.value_or(inputs[0].element)};
-  return ExpectTypeClass(inputs, 0, TypeClass::kAny);
+  return ExpectTypeClass(inputs, 0, TypeClass::kNumberOrBool);
 }
 
 absl::Status EyeLikeOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
@@ -137,7 +137,7 @@ OneHotOp::OneHotOp(NodeReader& node)
 absl::Status OneHotOp::InferTypes(std::span<const ValueType> inputs,
                                   std::span<ValueType> outputs) const {
   for (size_t i = 0; i < inputs.size(); ++i)
-    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, i, TypeClass::kAny));
+    TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, i, TypeClass::kNumberOrBool));
   outputs[0] = inputs[2];
   return absl::OkStatus();
 }

@@ -30,7 +30,7 @@ class NonZeroOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override {
     outputs[0] = {DataType::kInt64};
-    return ExpectTypeClass(inputs, 0, TypeClass::kAny);
+    return ExpectTypeClass(inputs, 0, TypeClass::kNumberOrBool);
   }
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {

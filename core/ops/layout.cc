@@ -6,6 +6,7 @@
 #include <string>
 
 #include "core/ops/registry.h"
+#include "core/ops/relabel.h"
 
 namespace tenon {
 namespace {
@@ -51,6 +52,32 @@ class TransposeOp final : public StridedReadOp {
   }
 
   std::optional<Dims> permutation_;
+};
+
+// Puts axis 0 at the place `to`.
+class MoveFirstAxisOp final : public StridedReadOp {
+ public:
+  explicit MoveFirstAxisOp(NodeReader& node)
+      : StridedReadOp({.aliasing = Aliasing::kView}), to_(node.Require<int64_t>("to")) {}
+
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
+    TENON_RETURN_IF_ERROR(NormalizeAxis(to_, inputs[0].rank()).status());
+    outputs[0] = Apply(inputs[0].shape);
+    return absl::OkStatus();
+  }
+
+  StridedView View(Args inputs, const Dims& /*shape*/) const override {
+    return {Apply(inputs[0].strides)};
+  }
+
+ private:
+  Dims Apply(Dims dims) const {
+    std::rotate(dims.begin(), dims.begin() + 1,
+                dims.begin() + *NormalizeAxis(to_, dims.size()) + 1);
+    return dims;
+  }
+
+  int64_t to_;
 };
 
 class SliceOp final : public StridedReadOp {
@@ -249,6 +276,8 @@ constexpr OpRow kOps[] = {
     {"Tile", {2, 2}, {1, 1}, New<TileOp>},
     {"Transpose", {1, 1}, {1, 1}, New<TransposeOp>},
     {"Trilu", {1, 2}, {1, 1}, New<TriluOp>},
+    {"tenon.MoveFirstAxis", {1, 1}, {1, 1}, New<MoveFirstAxisOp>},
+    {"tenon.Relabel", {1, 1}, {1, 1}, New<RelabelOp>},
 };
 
 }  // namespace

@@ -5,9 +5,29 @@
 
 #include "core/ops/misfit.h"
 #include "core/ops/registry.h"
+#include "core/ops/type_class.h"
 
 namespace tenon {
 namespace {
+
+class DetOp final : public Op {
+ public:
+  explicit DetOp(NodeReader& /*node*/) {}
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override {
+    outputs[0] = inputs[0];
+    return ExpectTypeClass(inputs, 0, TypeClass::kFloat);
+  }
+
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
+    const Dims& shape = inputs[0].shape;
+    if (shape.size() < 2 || shape.back() != shape[shape.size() - 2])
+      return InvalidArgument("shape ", shape, " has no square matrices");
+    outputs[0] = shape.Slice(0, shape.size() - 2);
+    return absl::OkStatus();
+  }
+};
 
 // A tensor as a stack of matrices. A vector is one row, and a scalar one element.
 struct MatrixStack {
@@ -107,6 +127,7 @@ absl::StatusOr<MatMulGeometry> MatMulOp::Geometry(Args inputs) const {
 std::span<const OpRow> MatmulOps() {
   using enum MatMulOp::Kind;
   static constexpr OpRow kRows[] = {
+      {"Det", {1, 1}, {1, 1}, New<DetOp>},
       {"Gemm", {2, 3}, {1, 1}, New<MatMulOp, kGemm>},
       {"MatMul", {2, 2}, {1, 1}, New<MatMulOp, kMatMul>},
       {"tenon.FusedMatMul", {2, 4}, {1, 1}, New<MatMulOp, kFused>},

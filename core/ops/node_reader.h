@@ -1,7 +1,10 @@
 #pragma once
 
+#include <initializer_list>
 #include <optional>
+#include <string>
 #include <string_view>
+#include <utility>
 #include <variant>
 
 #include "core/common/status.h"
@@ -46,6 +49,20 @@ class NodeReader {
   }
   std::string String(std::string_view name, const char* fallback) {
     return Find<std::string>(name).value_or(fallback);
+  }
+
+  // The meaning of a text attribute.
+  template <typename T>
+  T Choice(std::string_view name, const char* fallback,
+           std::initializer_list<std::pair<std::string_view, T>> choices) {
+    const std::string given = String(name, fallback);
+    std::string known;
+    for (const auto& [text, meaning] : choices) {
+      if (text == given) return meaning;
+      absl::StrAppend(&known, known.empty() ? "" : ", ", text);
+    }
+    Fail(InvalidModel(name, " \"", given, "\" is none of ", known));
+    return choices.begin()->second;
   }
 
   // A list of at most kMaxRank integers.

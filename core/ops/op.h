@@ -69,6 +69,9 @@ struct OpTraits {
   // Small inputs can ask for a huge output, as with Range. It is then no shape arithmetic.
   bool grows = false;
   std::array<Carry, 2> carries;
+  bool random = false;  // Each run gives other elements, so it is never done ahead of one.
+  // Input 0 and its other real inputs are float, as are its outputs. Loading casts other types.
+  bool only_float = false;
 };
 
 // Where an output lies within input 0, in elements.

@@ -46,6 +46,7 @@ std::span<const OpRow> PoolOps() {
       {"GlobalAveragePool", {1, 1}, {1, 1}, New<GlobalPoolOp, Pooling::kAverage>},
       {"GlobalMaxPool", {1, 1}, {1, 1}, New<GlobalPoolOp, Pooling::kMax>},
       {"MaxPool", {1, 1}, {1, 2}, New<PoolOp, Pooling::kMax>},
+      {"tenon.SumPool", {1, 1}, {1, 1}, New<PoolOp, Pooling::kSum>},
   };
   return kRows;
 }

@@ -6,9 +6,9 @@
 
 namespace tenon {
 
-enum class Pooling { kMax, kAverage };
+enum class Pooling { kMax, kAverage, kSum };
 
-// MaxPool and AveragePool.
+// MaxPool, AveragePool and tenon.SumPool.
 class PoolOp : public Op {
  public:
   PoolOp(NodeReader& node, Pooling pooling);

@@ -5,6 +5,7 @@
 #include <bit>
 #include <string_view>
 
+#include "core/common/tiny_types.h"
 #include "core/ops/registry.h"
 
 namespace tenon {
@@ -111,6 +112,7 @@ ScaleLayout::Run ScaleLayout::RunAt(int64_t element) const {
 
 LinearQuantizationOp::LinearQuantizationOp(NodeReader& node, Direction direction)
     : direction_(direction),
+      saturates_(node.Flag("saturate", true)),
       axis_(node.Int("axis", 1)),
       block_size_(CheckSize(node, "block_size", node.Int("block_size", 0), 0)),
       output_type_(
@@ -118,11 +120,13 @@ LinearQuantizationOp::LinearQuantizationOp(NodeReader& node, Direction direction
 
 absl::Status LinearQuantizationOp::InferTypes(std::span<const ValueType> inputs,
                                               std::span<ValueType> outputs) const {
-  TENON_RETURN_IF_ERROR(ExpectReal(inputs, 1));
+  TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 1, {kFloat32, kFloat16, kBFloat16, kFloat8E8M0}));
   DataType& output = outputs[0].element;
   output = output_type_;
   if (direction_ == Direction::kDequantize) {
-    TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {kInt8, kUint8, kInt16, kUint16, kInt32}));
+    if (!IsTiny(inputs[0].element) || !inputs[0].is_tensor()) {
+      TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {kInt8, kUint8, kInt16, kUint16, kInt32}));
+    }
     if (output == kUndefined) output = inputs[1].element;
     if (!ExpectReal(outputs, 0).ok()) return InvalidModel("cannot dequantize to ", output);
     return ExpectTensorOf(inputs, 2, {inputs[0].element});
@@ -130,7 +134,8 @@ absl::Status LinearQuantizationOp::InferTypes(std::span<const ValueType> inputs,
   TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {kFloat32, kFloat16, kBFloat16, kInt32}));
   if (output == kUndefined && inputs.size() > 2) output = inputs[2].element;
   if (output == kUndefined) output = kUint8;
-  if (output != kInt8 && output != kUint8 && output != kInt16 && output != kUint16) {
+  if (output != kInt8 && output != kUint8 && output != kInt16 && output != kUint16 &&
+      !IsTiny(output)) {
     return NotImplemented("quantizing to ", output, " is not supported");
   }
   return ExpectTensorOf(inputs, 2, {output});

@@ -48,9 +48,11 @@ class LinearQuantizationOp final : public Op {
 
   absl::StatusOr<ScaleLayout> Geometry(Args inputs) const;
   Direction direction() const { return direction_; }
+  bool saturates() const { return saturates_; }  // Tiny floats need not.
 
  private:
   Direction direction_;
+  bool saturates_;
   int64_t axis_;
   int64_t block_size_;
   DataType output_type_;  // Undefined if it follows from the inputs.

@@ -34,7 +34,7 @@ absl::Status ReduceOp::InferTypes(std::span<const ValueType> inputs,
                                   std::span<ValueType> outputs) const {
   const bool takes_bool = reduction_ == kMax || reduction_ == kMin;
   TENON_RETURN_IF_ERROR(
-      ExpectTypeClass(inputs, 0, takes_bool ? TypeClass::kAny : TypeClass::kNumber));
+      ExpectTypeClass(inputs, 0, takes_bool ? TypeClass::kNumberOrBool : TypeClass::kNumber));
   outputs[0] = gives_index() ? ValueType{DataType::kInt64} : inputs[0];
   return ExpectTensorOf(inputs, 1, {DataType::kInt64});
 }
@@ -84,6 +84,7 @@ std::span<const OpRow> ReduceOps() {
   static constexpr OpRow kRows[] = {
       {"ArgMax", {1, 1}, {1, 1}, New<ReduceOp, kArgMax>},
       {"ArgMin", {1, 1}, {1, 1}, New<ReduceOp, kArgMin>},
+      {"CumProd", {2, 2}, {1, 1}, New<CumSumOp>},
       {"CumSum", {2, 2}, {1, 1}, New<CumSumOp>},
       {"ReduceL1", {1, 2}, {1, 1}, New<ReduceOp, kL1>},
       {"ReduceL2", {1, 2}, {1, 1}, New<ReduceOp, kL2>},

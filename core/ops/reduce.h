@@ -41,6 +41,7 @@ class ReduceOp : public Op {
   bool select_last_index_;
 };
 
+// And CumProd.
 class CumSumOp : public Op {
  public:
   explicit CumSumOp(NodeReader& node);

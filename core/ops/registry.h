@@ -19,6 +19,9 @@ struct Arity {
   int max;
 };
 inline constexpr int kVariadic = std::numeric_limits<int>::max();
+inline constexpr int kAnyNumber = kVariadic - 1;  // A list from which any may be omitted.
+
+absl::Status CheckArity(const Node& node, Arity inputs, Arity outputs);
 
 // One row serves all versions of an operator; its constructor tells them apart.
 struct OpRow {
@@ -44,6 +47,7 @@ std::span<const OpRow> ArithmeticOps();
 std::span<const OpRow> AttentionOps();
 std::span<const OpRow> CastOps();
 std::span<const OpRow> ConvOps();
+std::span<const OpRow> FoldOps();
 std::span<const OpRow> GenerateOps();
 std::span<const OpRow> GuardOps();
 std::span<const OpRow> IndexingOps();
@@ -52,9 +56,15 @@ std::span<const OpRow> MatmulOps();
 std::span<const OpRow> NormalizationOps();
 std::span<const OpRow> PoolOps();
 std::span<const OpRow> QuantizedOps();
+std::span<const OpRow> RandomOps();
+std::span<const OpRow> RecurrentOps();
 std::span<const OpRow> ReduceOps();
 std::span<const OpRow> ReshapeOps();
+std::span<const OpRow> ResizeOps();
 std::span<const OpRow> RotaryOps();
+std::span<const OpRow> SamplingOps();
+std::span<const OpRow> SelectionOps();
 std::span<const OpRow> SequenceOps();
+std::span<const OpRow> SignalOps();
 
 }  // namespace tenon

@@ -9,7 +9,8 @@
 
 namespace tenon {
 
-enum class TypeClass { kFloat, kNumber, kBool, kAny };
+// Only the last has the tiny types, which can be moved and cast but not computed with.
+enum class TypeClass { kFloat, kInteger, kNumber, kBool, kNumberOrBool, kAny };
 
 constexpr bool IsFloatingPoint(DataType type) {
   return type == DataType::kFloat32 || type == DataType::kFloat64 || type == DataType::kFloat16 ||

@@ -50,7 +50,7 @@ WindowAttributes::WindowAttributes(NodeReader& node)
   }
 }
 
-absl::StatusOr<Window> WindowAttributes::Resolve(const Dims& input, const Dims& kernel) const {
+absl::StatusOr<Window> WindowAttributes::Outline(const Dims& input, const Dims& kernel) const {
   const int rank = kernel.size();
   if (rank == 0 || input.size() != rank + 2) {
     return InvalidArgument("a window of shape ", kernel, " does not suit an input of shape ", input,
@@ -77,16 +77,52 @@ absl::StatusOr<Window> WindowAttributes::Resolve(const Dims& input, const Dims& 
       axis.pad_begin = pads_[i];
       axis.pad_end = pads_[rank + i];
     }
+    if (axis.kernel < 1 || axis.kernel - 1 > kMaxLength / axis.dilation) {
+      return InvalidArgument("a window of ", axis.kernel, " taps with dilation ", axis.dilation,
+                             " must span between 1 and 2^48 elements");
+    }
+  }
+  return window;
+}
+
+absl::StatusOr<Window> WindowAttributes::Resolve(const Dims& input, const Dims& kernel) const {
+  TENON_ASSIGN_OR_RETURN(Window window, Outline(input, kernel));
+  for (WindowAxis& axis : std::span(window.axes).last(window.rank))
     TENON_RETURN_IF_ERROR(ResolvePadsAndOutput(axis));
+  return window;
+}
+
+absl::StatusOr<Window> WindowAttributes::ResolveTransposed(const Dims& input, const Dims& kernel,
+                                                           const Dims& output_padding,
+                                                           const Dims& output_shape) const {
+  TENON_ASSIGN_OR_RETURN(Window window, Outline(input, kernel));
+  TENON_RETURN_IF_ERROR(ExpectLength("output_padding", output_padding, window.rank));
+  // Some files have the batch and the channels in front.
+  const int skipped = output_shape.size() == window.rank + 2 ? 2 : 0;
+  TENON_RETURN_IF_ERROR(ExpectLength("output_shape", output_shape, window.rank + skipped));
+  const bool is_same = auto_pad_ == AutoPad::kSameUpper || auto_pad_ == AutoPad::kSameLower;
+  for (int i = 0; i < window.rank; ++i) {
+    WindowAxis& axis = window.axes[kMaxWindowRank - window.rank + i];
+    const int64_t extra = output_padding.empty() ? 0 : output_padding[i];
+    axis.output = axis.input;
+    if (axis.output > kMaxLength / axis.stride || extra < 0 || extra > kMaxLength) {
+      return InvalidArgument("strides ", strides_, " and output_padding ", output_padding,
+                             " do not suit an input of shape ", input);
+    }
+    const int64_t full =
+        (axis.output - 1) * axis.stride + (axis.kernel - 1) * axis.dilation + 1 + extra;
+    axis.input = full - axis.pad_begin - axis.pad_end;
+    if (is_same || !output_shape.empty()) {
+      axis.input = output_shape.empty() ? axis.output * axis.stride : output_shape[skipped + i];
+      const int64_t pads = full - std::clamp<int64_t>(axis.input, 0, std::max<int64_t>(full, 0));
+      axis.pad_begin = auto_pad_ == AutoPad::kSameUpper ? pads / 2 : pads - pads / 2;
+      axis.pad_end = pads - axis.pad_begin;
+    }
   }
   return window;
 }
 
 absl::Status WindowAttributes::ResolvePadsAndOutput(WindowAxis& axis) const {
-  if (axis.kernel < 1 || axis.kernel - 1 > kMaxLength / axis.dilation) {
-    return InvalidArgument("a window of ", axis.kernel, " taps with dilation ", axis.dilation,
-                           " must span between 1 and 2^48 elements");
-  }
   const int64_t extent = (axis.kernel - 1) * axis.dilation + 1;
   if (auto_pad_ == AutoPad::kSameUpper || auto_pad_ == AutoPad::kSameLower) {
     axis.output = DivideRoundingUp(axis.input, axis.stride);

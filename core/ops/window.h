@@ -108,10 +108,17 @@ class WindowAttributes {
 
   // `input` is [N,C,...], and `kernel` has one size for each spatial axis.
   absl::StatusOr<Window> Resolve(const Dims& input, const Dims& kernel) const;
+  // The window that slides over a ConvTranspose's output and gives `input`. The last two may be
+  // empty.
+  absl::StatusOr<Window> ResolveTransposed(const Dims& input, const Dims& kernel,
+                                           const Dims& output_padding,
+                                           const Dims& output_shape) const;
 
  private:
   enum class AutoPad { kNotSet, kValid, kSameUpper, kSameLower };
 
+  // Without outputs, or the pads of auto_pad.
+  absl::StatusOr<Window> Outline(const Dims& input, const Dims& kernel) const;
   absl::Status ResolvePadsAndOutput(WindowAxis& axis) const;
 
   Dims kernel_shape_;

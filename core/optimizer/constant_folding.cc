@@ -177,6 +177,7 @@ class Folder {
 
   Results Evaluate(const Node& node) {
     TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, MakeOp(node));
+    if (op->traits().random) return NotImplemented("each run has its own");
     const bool fills = node.op_type == "ConstantOfShape";
     const bool reshapes = op->traits().aliasing == Aliasing::kReshape;
     if ((reshapes || node.op_type == "Transpose") && reads_[node.inputs[0]] > 1 &&

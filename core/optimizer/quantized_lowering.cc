@@ -6,7 +6,7 @@
 #include <utility>
 #include <vector>
 
-#include "core/graph/four_bit.h"
+#include "core/graph/packed_constant.h"
 #include "core/ops/quantized.h"
 
 namespace tenon {
@@ -21,10 +21,10 @@ Dims PackedShape(Dims shape, int bits) {
 
 // As uint8, with `bits` for each element and each row from a new byte. Signed elements move up by
 // 8, which cancels between data and zero point.
-ConstantPtr Repack(const FourBitConstant& constant, int bits) {
+ConstantPtr Repack(const PackedConstant& constant, int bits) {
   const Dims shape = PackedShape(constant.shape(), bits);
   const ConstantPtr& packed = constant.packed();
-  const int flip = constant.type() == kInt4 ? 8 : 0;
+  const int flip = constant.type() == DataType::kInt4 ? 8 : 0;
   const int64_t length = constant.shape().back();
   if (bits == 4 && length % 2 == 0) {
     const auto read = [packed, flip](size_t offset, std::span<std::byte> out) {
@@ -67,48 +67,28 @@ class Lowering {
       const absl::Status status = LowerNode(node);
       if (!status.ok()) return At(Describe(model_, node), status);
     }
-    TENON_RETURN_IF_ERROR(RefuseAny(graph.inputs));
-    return RefuseAny(graph.outputs);
-  }
-
- private:
-  static absl::Status Refuse(std::string_view name, DataType type) {
-    return NotImplemented("\"", name, "\" is ", type,
-                          ", which is supported only for the constants of GatherBlockQuantized");
-  }
-
-  DataType TypeOf(ValueId id) const {
-    return id == kOmitted ? DataType::kUndefined : model_.values[id].type.element;
-  }
-
-  absl::Status RefuseAny(const std::vector<ValueId>& ids) const {
-    for (const ValueId id : ids) {
-      if (IsFourBit(TypeOf(id))) return Refuse(model_.values[id].name, TypeOf(id));
-    }
     return absl::OkStatus();
   }
 
+ private:
   // Null unless the value is one.
-  const FourBitConstant* FourBit(ValueId id) const {
-    if (!IsFourBit(TypeOf(id))) return nullptr;
-    return static_cast<const FourBitConstant*>(model_.values[id].constant.get());
+  const PackedConstant* FourBit(ValueId id) const {
+    const DataType type = id == kOmitted ? DataType::kUndefined : model_.values[id].type.element;
+    if (type != DataType::kInt4 && type != DataType::kUint4) return nullptr;
+    return dynamic_cast<const PackedConstant*>(model_.values[id].constant.get());
   }
 
   absl::Status LowerNode(Node& node) {
-    for (const auto& [name, attribute] : node.attributes) {
-      const auto* constant = std::get_if<ConstantPtr>(&attribute);
-      if (constant && IsFourBit((*constant)->type())) return Refuse(name, (*constant)->type());
-    }
     for (Graph& subgraph : node.subgraphs) TENON_RETURN_IF_ERROR(LowerGraph(subgraph));
     if (node.op_type == "com.microsoft.GatherBlockQuantized" && !node.inputs.empty() &&
         FourBit(node.inputs[kData])) {
       TENON_RETURN_IF_ERROR(LowerGather(node));
     }
-    return RefuseAny(node.inputs);
+    return absl::OkStatus();
   }
 
   absl::Status LowerGather(Node& node) {
-    const FourBitConstant& data = *FourBit(node.inputs[kData]);
+    const PackedConstant& data = *FourBit(node.inputs[kData]);
     NodeReader reader(node);
     const GatherBlockQuantizedOp op(reader);
     TENON_RETURN_IF_ERROR(reader.status());
@@ -120,17 +100,17 @@ class Lowering {
     node.inputs.resize(std::max<size_t>(node.inputs.size(), kZeroPoints + 1), kOmitted);
     ValueId& zeros = node.inputs[kZeroPoints];
     if (zeros != kOmitted) {
-      const FourBitConstant* given = FourBit(zeros);
+      const PackedConstant* given = FourBit(zeros);
       if (!given || given->type() != data.type() || given->shape() != zeros_shape) {
         return InvalidModel("zero_points must be a constant ", data.type(), zeros_shape);
       }
       zeros = Lowered(zeros, bits);
-    } else if (data.type() == kUint4 || bits == 8) {
+    } else if (data.type() == DataType::kUint4 || bits == 8) {
       // The 4-bit types imply a zero point of 0, and uint8 the middle of its range.
-      zeros =
-          model_.AddValue({model_.values[node.inputs[kData]].name + "_zero_points",
-                           {DataType::kUint8},
-                           Filled(PackedShape(zeros_shape, bits), data.type() == kInt4 ? 8 : 0)});
+      zeros = model_.AddValue(
+          {model_.values[node.inputs[kData]].name + "_zero_points",
+           {DataType::kUint8},
+           Filled(PackedShape(zeros_shape, bits), data.type() == DataType::kInt4 ? 8 : 0)});
     }
     return absl::OkStatus();
   }
@@ -150,12 +130,6 @@ class Lowering {
 
 }  // namespace
 
-absl::Status LowerFourBitConstants(Model& model) {
-  TENON_RETURN_IF_ERROR(Lowering(model).LowerGraph(model.graph));
-  for (Value& value : model.values) {
-    if (IsFourBit(value.type.element)) value = {};
-  }
-  return absl::OkStatus();
-}
+absl::Status LowerFourBitConstants(Model& model) { return Lowering(model).LowerGraph(model.graph); }
 
 }  // namespace tenon

@@ -6,8 +6,7 @@
 namespace tenon {
 
 // Turns each GatherBlockQuantized on int4 or uint4 constants into the same operator on uint8, which
-// takes no more memory unless the table's rows are of odd length. Any other use of such a constant
-// is NotImplemented, so none is left on success.
+// takes no more memory unless the table's rows are of odd length.
 absl::Status LowerFourBitConstants(Model& model);
 
 }  // namespace tenon

@@ -4,9 +4,11 @@
 #include <memory>
 #include <set>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include "absl/strings/str_join.h"
+#include "core/optimizer/lowering.h"
 #include "core/optimizer/quantized_lowering.h"
 
 namespace tenon {
@@ -16,7 +18,7 @@ using Types = std::vector<ValueType>;
 
 void CollectUnsupported(const Graph& graph, const OpSet& ops, std::set<std::string>& found) {
   for (const Node& node : graph.nodes) {
-    if (!ops.Has(node.op_type)) {
+    if (!ops.Has(node.op_type) && !CanLower(node)) {
       found.insert(absl::StrCat(node.op_type, " (opset ", node.opset, ")"));
     }
     for (const Graph& subgraph : node.subgraphs) CollectUnsupported(subgraph, ops, found);
@@ -118,27 +120,39 @@ absl::StatusOr<Types> InferLoop(Model& model, const OpSet& ops, Node& node) {
   return types;
 }
 
-absl::StatusOr<Types> InferNode(Model& model, const OpSet& ops, Node& node) {
-  if (node.op_type == "If") return InferIf(model, ops, node);
-  if (node.op_type == "Loop") return InferLoop(model, ops, node);
-  if (!node.subgraphs.empty()) return InvalidModel("no attribute of it may be a graph");
-  TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, ops.Make(node));
+// Gives the node's outputs their types, or else returns the nodes that are to stand for it.
+absl::StatusOr<std::vector<Node>> InferNode(Model& model, const OpSet& ops, Node& node) {
+  if (!ops.Has(node.op_type)) return CanLower(node) ? Lower(model, node) : MakeOp(node).status();
   Types types(node.outputs.size());
-  TENON_RETURN_IF_ERROR(op->InferTypes(TypesOf(model, node.inputs), types));
-  return types;
+  if (node.op_type == "If" || node.op_type == "Loop") {
+    TENON_ASSIGN_OR_RETURN(types, (node.op_type == "If" ? InferIf : InferLoop)(model, ops, node));
+  } else {
+    if (!node.subgraphs.empty()) return InvalidModel("no attribute of it may be a graph");
+    TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, ops.Make(node));
+    if (std::vector<Node> cast = WithCastsToFloat(model, node, op->traits()); !cast.empty())
+      return cast;
+    TENON_RETURN_IF_ERROR(op->InferTypes(TypesOf(model, node.inputs), types));
+  }
+  for (size_t i = 0; i < node.outputs.size(); ++i) {
+    ValueId& id = node.outputs[i];
+    if (id == kOmitted && !node.subgraphs.empty()) id = model.AddValue({});
+    if (id != kOmitted) model.values[id].type = types[i];
+  }
+  return std::vector<Node>();
+}
+
+absl::Status InferNodes(Model& model, const OpSet& ops, std::vector<Node> nodes, Graph& graph) {
+  for (Node& node : nodes) {
+    absl::StatusOr<std::vector<Node>> stand_ins = InferNode(model, ops, node);
+    if (!stand_ins.ok()) return At(Describe(model, node), stand_ins.status());
+    if (stand_ins->empty()) graph.nodes.push_back(std::move(node));
+    TENON_RETURN_IF_ERROR(InferNodes(model, ops, *std::move(stand_ins), graph));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status InferGraph(Model& model, const OpSet& ops, Graph& graph) {
-  for (Node& node : graph.nodes) {
-    const absl::StatusOr<Types> types = InferNode(model, ops, node);
-    if (!types.ok()) return At(Describe(model, node), types.status());
-    for (size_t i = 0; i < node.outputs.size(); ++i) {
-      ValueId& id = node.outputs[i];
-      if (id == kOmitted && !node.subgraphs.empty()) id = model.AddValue({});
-      if (id != kOmitted) model.values[id].type = (*types)[i];
-    }
-  }
-  return absl::OkStatus();
+  return InferNodes(model, ops, std::exchange(graph.nodes, {}), graph);
 }
 
 }  // namespace

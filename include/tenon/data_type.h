@@ -21,12 +21,23 @@ enum class DataType : int32_t {
   kUint32 = 12,
   kUint64 = 13,
   kBFloat16 = 16,
+  // An element of these has a byte to itself, in the low bits, as in Python's ml_dtypes.
+  kFloat8E4M3FN = 17,
+  kFloat8E4M3FNUZ = 18,
+  kFloat8E5M2 = 19,
+  kFloat8E5M2FNUZ = 20,
+  kUint4 = 21,
+  kInt4 = 22,
+  kFloat4E2M1 = 23,
+  kFloat8E8M0 = 24,
+  kUint2 = 25,
+  kInt2 = 26,
 };
 
 // ONNX's name for the type, such as "float" or "int64".
 std::string_view DataTypeName(DataType type);
 
-// The width of one element, or 0 for a number that is not listed above.
+// The width of one element in memory, or 0 for a number that is not listed above.
 int BitsPerElement(DataType type);
 
 // The element type that the C++ type T stands for.

@@ -49,7 +49,8 @@ TEST(Reader, TakesOnlyKnownOpsets) {
   };
   EXPECT_TRUE(read(kMinOpset).ok());
   EXPECT_TRUE(read(kMaxOpset).ok());
-  EXPECT_THAT(read(6), FailsWith("opset 6 is not supported, only 7 to 27"));
+  EXPECT_EQ(read(6)->metadata.opsets.at(""), kMinOpset);
+  EXPECT_THAT(read(0), FailsWith("opset 0 is not supported, only 1 to 27"));
   EXPECT_TRUE(absl::IsUnimplemented(read(28).status()));
 }
 

@@ -66,7 +66,7 @@ def record_genai(folder: Path) -> None:
 def write_with_genai(folder: Path) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sizes = {"hidden_size": 192, "intermediate_size": 256, "initializer_range": 0.08}
-        tiny_decoders.build("llama", **sizes).save_pretrained(scratch)
+        tiny_decoders.build("llama", "sdpa", **sizes).save_pretrained(scratch)
         # The builder takes the end token from the tokenizer. GPT-2's token 0 is "!".
         transformers.AutoTokenizer.from_pretrained(GPT2, eos_token="!").save_pretrained(scratch)
         for precision in ("fp32", "int4"):

@@ -110,10 +110,8 @@ class Reference:
 
     def logits(self, tokens: Sequence[int]) -> np.ndarray:
         feeds = {"input_ids": [list(tokens)], "attention_mask": [[1] * len(tokens)]}
-        pasts = {
-            each.name: np.zeros((1, each.shape[1], 0, each.shape[3]), np.float32)  # type: ignore[arg-type]
-            for each in self.session.get_inputs()[2:]
-        }
+        empty = np.zeros((1, TINY.kv_heads, 0, TINY.head_size), np.float32)
+        pasts = {each.name: empty for each in self.session.get_inputs()[2:]}
         return self.session.run(["logits"], {**feeds, **pasts})[0][0, -1]
 
     def greedy(self, tokens: Sequence[int], length: int) -> list[int]:

@@ -36,7 +36,8 @@ def layer(number, source, target):
         graphs.model(f"""
         layer (int32[1, S] {source}, int32[1, S] position_ids, int32[1, {C}] attention_mask,
                int32[1, 1] past_sequence_length, int32[1] total_sequence_length,
-               uint8[{HEADS}, 1, {SIZE}, P] key_{number}_in, uint8[{HEADS}, 1, P, {SIZE}] value_{number}_in)
+               uint8[{HEADS}, 1, {SIZE}, P] key_{number}_in,
+               uint8[{HEADS}, 1, P, {SIZE}] value_{number}_in)
         => (int32[1, S] {target}, uint8[{HEADS}, 1, {SIZE}, S] key_{number}_out,
             uint8[{HEADS}, 1, S, {SIZE}] value_{number}_out)
         <int32 seven = {{7}}, int32 byte = {{251}}, int32 prime = {{10007}}> {{

@@ -37,6 +37,23 @@ constexpr auto kTypes = std::to_array<TypeRow>({
     {DataType::kUint64, NPY_UINT64, 'u'},
 });
 
+// Those that the package ml_dtypes adds to NumPy, by their names there.
+using ExtraType = std::pair<DataType, std::string_view>;
+constexpr std::string_view kExtraPackage = "ml_dtypes.";
+constexpr auto kExtraTypes = std::to_array<ExtraType>({
+    {DataType::kBFloat16, "bfloat16"},
+    {DataType::kFloat8E4M3FN, "float8_e4m3fn"},
+    {DataType::kFloat8E4M3FNUZ, "float8_e4m3fnuz"},
+    {DataType::kFloat8E5M2, "float8_e5m2"},
+    {DataType::kFloat8E5M2FNUZ, "float8_e5m2fnuz"},
+    {DataType::kFloat8E8M0, "float8_e8m0fnu"},
+    {DataType::kFloat4E2M1, "float4_e2m1fn"},
+    {DataType::kUint4, "uint4"},
+    {DataType::kInt4, "int4"},
+    {DataType::kUint2, "uint2"},
+    {DataType::kInt2, "int2"},
+});
+
 // Takes over a new reference from the C API, where null means that an exception is set.
 template <typename T>
 nb::object Checked(T* result) {
@@ -49,7 +66,11 @@ PyArray_Descr* AsDescr(nb::handle dtype) { return reinterpret_cast<PyArray_Descr
 std::string Text(nb::handle object) { return nb::str(object).c_str(); }
 
 DataType FindType(PyArray_Descr* dtype) {
-  if (std::string_view(dtype->typeobj->tp_name) == "ml_dtypes.bfloat16") return DataType::kBFloat16;
+  if (const std::string_view name = dtype->typeobj->tp_name; name.starts_with(kExtraPackage)) {
+    const auto* const extra =
+        std::ranges::find(kExtraTypes, name.substr(kExtraPackage.size()), &ExtraType::second);
+    return extra == kExtraTypes.end() ? DataType::kUndefined : extra->first;
+  }
   const auto* const row = std::ranges::find_if(kTypes, [&](const TypeRow& r) {
     return r.kind == dtype->kind && BitsPerElement(r.type) == 8 * PyDataType_ELSIZE(dtype);
   });
@@ -87,9 +108,10 @@ void ImportNumpy() {
 }
 
 nb::object NumpyType(DataType type) {
-  if (type == DataType::kBFloat16) {
+  if (const auto* extra = std::ranges::find(kExtraTypes, type, &ExtraType::first);
+      extra != kExtraTypes.end()) {
     return nb::module_::import_("numpy").attr("dtype")(
-        nb::module_::import_("ml_dtypes").attr("bfloat16"));
+        nb::module_::import_("ml_dtypes").attr(std::string(extra->second).c_str()));
   }
   const auto* const row = std::ranges::find(kTypes, type, &TypeRow::type);
   if (row == kTypes.end()) Reject("NumPy has no arrays of " + std::string(DataTypeName(type)));

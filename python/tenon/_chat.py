@@ -2,7 +2,6 @@
 
 import argparse
 import io
-import os
 import re
 import sys
 import time
@@ -10,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 import tenon
-from tenon._text import ChatTemplate
+from tenon._text import ChatTemplate, common_length
 
 _SEARCH_FLAGS = {
     "max_new_tokens": (int, "the longest answer"),
@@ -54,7 +53,7 @@ class Chat:
         else:
             prompt = self.tokenizer.encode(text)
         # A template may spell an earlier answer in other tokens than the model did.
-        kept = len(os.path.commonprefix([self.conversation.tokens, prompt]))  # type: ignore[type-var]
+        kept = common_length(self.conversation.tokens, prompt)
         start = time.perf_counter()
         self.conversation.rewind(kept)
         self.conversation.append(prompt[kept:])

@@ -90,8 +90,8 @@ class LanguageModel:
     ) -> Any:
         """Each prompt with what follows it: text for text, and a list of ids for ids.
 
-        A list of prompts gives a list, with `num_return_sequences` results for each in turn. So does
-        one prompt with several results. `inputs` are for what no stage of a pipeline makes.
+        A list of prompts gives a list, with `num_return_sequences` results for each in turn. So
+        does one prompt with several results. `inputs` are for what no stage of a pipeline makes.
         """
         if isinstance(prompts, str):
             given: list[Any] = [prompts]

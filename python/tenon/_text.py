@@ -2,7 +2,6 @@
 
 import importlib
 import json
-import os
 import re
 import time
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -11,6 +10,12 @@ from types import ModuleType
 from typing import Any, NoReturn
 
 from tenon._errors import InvalidArgument, InvalidGraph, NoSuchFile, Unsupported
+
+
+def common_length(a: Sequence[object], b: Sequence[object]) -> int:
+    """Of the start that two sequences share."""
+    pairs = enumerate(zip(a, b, strict=False))
+    return next((i for i, (x, y) in pairs if x != y), min(len(a), len(b)))
 
 
 def _package(name: str) -> ModuleType:
@@ -59,7 +64,7 @@ class Tokenizer:
     def decode(self, tokens: Sequence[int], after: Sequence[int] = ()) -> str:
         """A token's text may depend on those that it comes `after`."""
         whole: str = self._tokenizer.decode([*after, *tokens])
-        return whole[len(os.path.commonprefix([whole, self._tokenizer.decode(list(after))])) :]
+        return whole[common_length(whole, self._tokenizer.decode(list(after))) :]
 
     def stream(self, tokens: Iterable[int], after: Sequence[int]) -> Iterator[str]:
         """The same text, in pieces of whole characters, as the tokens arrive."""
@@ -95,7 +100,7 @@ class ChatTemplate:
         }
         self._path = folder / "chat_template.jinja"
         if self._path.exists():
-            source = self._path.read_text("utf-8-sig", errors="replace")
+            source: Any = self._path.read_text("utf-8-sig", errors="replace")
         else:
             self._path = folder / "tokenizer_config.json"
             source = config.get("chat_template")

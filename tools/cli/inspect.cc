@@ -12,6 +12,7 @@
 #include "core/graph/reader.h"
 #include "core/graph/test_data.h"
 #include "core/ops/op_set.h"
+#include "core/optimizer/lowering.h"
 #include "core/session/session.h"
 #include "core/session/step_summary.h"
 #include "tools/cli/commands.h"
@@ -127,10 +128,19 @@ Json ToJson(std::span<const StepSummary> steps) {
   return list;
 }
 
+bool IsSupported(const std::string& op_type, const ModelOutline& outline) {
+  const size_t dot = op_type.rfind('.');
+  const auto opset = outline.opsets.find(dot == std::string::npos ? "" : op_type.substr(0, dot));
+  return OpSet().Has(op_type) ||
+         (opset != outline.opsets.end() &&
+          CanLower({.op_type = op_type, .opset = static_cast<int>(opset->second)}));
+}
+
 Json ToJson(const Report& report) {
   Json operators = Json::array();
   for (const auto& [name, count] : report.outline.operators) {
-    operators.push_back({{"name", name}, {"count", count}, {"supported", OpSet().Has(name)}});
+    operators.push_back(
+        {{"name", name}, {"count", count}, {"supported", IsSupported(name, report.outline)}});
   }
   Json weights = Json::array();
   for (const auto& [type, sum] : report.weights) {
@@ -209,7 +219,8 @@ void Print(const Report& report) {
   }
   Table operators;
   for (const auto& [name, count] : report.outline.operators) {
-    operators.push_back({name, absl::StrCat(count), OpSet().Has(name) ? "" : "unsupported"});
+    operators.push_back(
+        {name, absl::StrCat(count), IsSupported(name, report.outline) ? "" : "unsupported"});
   }
   Table weights;
   for (const auto& [type, sum] : report.weights) {

@@ -83,6 +83,24 @@ Formula FormulaOf(UnaryFunction function, DataType type) {
       return Over<float, double>(type, [](auto x) { return std::sin(x); });
     case kCos:
       return Over<float, double>(type, [](auto x) { return std::cos(x); });
+    case kTan:
+      return OverDouble([](double x) { return std::tan(x); });
+    case kAsin:
+      return OverDouble([](double x) { return std::asin(x); });
+    case kAcos:
+      return OverDouble([](double x) { return std::acos(x); });
+    case kAtan:
+      return OverDouble([](double x) { return std::atan(x); });
+    case kSinh:
+      return OverDouble([](double x) { return std::sinh(x); });
+    case kCosh:
+      return OverDouble([](double x) { return std::cosh(x); });
+    case kAsinh:
+      return OverDouble([](double x) { return std::asinh(x); });
+    case kAcosh:
+      return OverDouble([](double x) { return std::acosh(x); });
+    case kAtanh:
+      return OverDouble([](double x) { return std::atanh(x); });
     case kFloor:
       return OverDouble([](double x) { return std::floor(x); });
     case kCeil:
@@ -91,6 +109,8 @@ Formula FormulaOf(UnaryFunction function, DataType type) {
       return OverDouble([](double x) { return std::nearbyint(x); });
     case kNot:
       return ScalarFormula<bool>([](bool x) { return !x; });
+    case kBitwiseNot:
+      return ScalarFormula<uint64_t>([](uint64_t x) { return ~x; });
     case kIsNaN:
       return OverDouble([](double x) { return std::isnan(x); });
     case kIsInf:
@@ -127,9 +147,17 @@ KernelOr MakeGate(const KernelInfo& info) {
 std::span<const KernelRow> ActivationKernels() {
   static constexpr KernelRow kRows[] = {
       {"Abs", MakeUnary},
+      {"Acos", MakeUnary},
+      {"Acosh", MakeUnary},
+      {"Asin", MakeUnary},
+      {"Asinh", MakeUnary},
+      {"Atan", MakeUnary},
+      {"Atanh", MakeUnary},
+      {"BitwiseNot", MakeUnary},
       {"Ceil", MakeUnary},
       {"Clip", MakeClip},
       {"Cos", MakeUnary},
+      {"Cosh", MakeUnary},
       {"Elu", MakeUnary},
       {"Erf", MakeUnary},
       {"Exp", MakeUnary},
@@ -150,8 +178,10 @@ std::span<const KernelRow> ActivationKernels() {
       {"Sigmoid", MakeUnary},
       {"Sign", MakeUnary},
       {"Sin", MakeUnary},
+      {"Sinh", MakeUnary},
       {"Softplus", MakeUnary},
       {"Sqrt", MakeUnary},
+      {"Tan", MakeUnary},
       {"Tanh", MakeUnary},
       {"com.microsoft.BiasGelu", MakeGate},
       {"com.microsoft.FastGelu", MakeGate},

@@ -55,6 +55,16 @@ Formula FormulaOf(BinaryFunction function, DataType type) {
       return Over<bool>(type, std::logical_or());
     case kXor:
       return Over<bool>(type, std::not_equal_to());
+    case kBitwiseAnd:
+      return Over<uint64_t>(type, std::bit_and<uint64_t>());
+    case kBitwiseOr:
+      return Over<uint64_t>(type, std::bit_or<uint64_t>());
+    case kBitwiseXor:
+      return Over<uint64_t>(type, std::bit_xor<uint64_t>());
+    case kShiftLeft:
+      return Over<uint64_t>(type, [](uint64_t a, uint64_t b) { return b < 64 ? a << b : 0; });
+    case kShiftRight:
+      return Over<uint64_t>(type, [](uint64_t a, uint64_t b) { return b < 64 ? a >> b : 0; });
   }
   __builtin_unreachable();
 }
@@ -140,13 +150,18 @@ KernelOr MakeWhere(const KernelInfo& info) {
 
 std::span<const KernelRow> ArithmeticKernels() {
   static constexpr KernelRow kRows[] = {
-      {"Add", MakeBinary},   {"And", MakeBinary},         {"Div", MakeBinary},
-      {"Equal", MakeBinary}, {"Greater", MakeBinary},     {"GreaterOrEqual", MakeBinary},
-      {"Less", MakeBinary},  {"LessOrEqual", MakeBinary}, {"Max", MakeBinary},
-      {"Mean", MakeBinary},  {"Min", MakeBinary},         {"Mod", MakeBinary},
-      {"Mul", MakeBinary},   {"Or", MakeBinary},          {"PRelu", MakeBinary},
-      {"Pow", MakePow},      {"Sub", MakeBinary},         {"Sum", MakeBinary},
-      {"Where", MakeWhere},  {"Xor", MakeBinary},
+      {"Add", MakeBinary},       {"And", MakeBinary},
+      {"BitShift", MakeBinary},  {"BitwiseAnd", MakeBinary},
+      {"BitwiseOr", MakeBinary}, {"BitwiseXor", MakeBinary},
+      {"Div", MakeBinary},       {"Equal", MakeBinary},
+      {"Greater", MakeBinary},   {"GreaterOrEqual", MakeBinary},
+      {"Less", MakeBinary},      {"LessOrEqual", MakeBinary},
+      {"Max", MakeBinary},       {"Mean", MakeBinary},
+      {"Min", MakeBinary},       {"Mod", MakeBinary},
+      {"Mul", MakeBinary},       {"Or", MakeBinary},
+      {"PRelu", MakeBinary},     {"Pow", MakePow},
+      {"Sub", MakeBinary},       {"Sum", MakeBinary},
+      {"Where", MakeWhere},      {"Xor", MakeBinary},
   };
   return kRows;
 }

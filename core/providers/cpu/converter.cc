@@ -40,6 +40,24 @@ Loop FindLoop(TypeList<Ts...> /*types*/, DataType from, DataType to) {
   return kLoops[std::ranges::find(kTypes, from) - kTypes][std::ranges::find(kTypes, to) - kTypes];
 }
 
+template <typename T>
+void DecodeLoop(const Run& run) {
+  const auto& ends = *static_cast<const Converter::Ends*>(run.operands[1].data);
+  const auto* from = static_cast<const uint8_t*>(run.operands[0].data);
+  for (int64_t i = 0; i < run.count; ++i)
+    static_cast<T*>(run.results)[i] = static_cast<T>(DecodeTiny(ends.from, from[i]));
+}
+
+template <typename T>
+void EncodeLoop(const Run& run) {
+  const auto& ends = *static_cast<const Converter::Ends*>(run.operands[1].data);
+  const auto* from = static_cast<const T*>(run.operands[0].data);
+  for (int64_t i = 0; i < run.count; ++i) {
+    static_cast<uint8_t*>(run.results)[i] =
+        EncodeTiny(ends.to, static_cast<double>(from[i]), ends.rounding);
+  }
+}
+
 template <size_t kBytes>
 void GatherOfWidth(const std::byte* from, int64_t stride, std::byte* to, int64_t count) {
   for (int64_t i = 0; i < count; ++i) {
@@ -58,14 +76,28 @@ void Gather(const std::byte* from, int64_t stride, std::byte* to, int64_t count,
 }  // namespace
 
 DataType ComputedType(DataType type) {
+  if (IsTiny(type)) return DataType::kFloat32;
   return *Dispatch(AllTypes(), type, []<typename T>() -> absl::StatusOr<DataType> {
     return kDataTypeOf<Computed<T>>;
   });
 }
 
-Converter::Converter(DataType from, DataType to)
-    : from_bytes_(BitsPerElement(from) / 8), to_bytes_(BitsPerElement(to) / 8) {
+Converter::Converter(DataType from, DataType to, const TinyRounding& rounding)
+    : ends_{from, to, rounding},
+      from_bytes_(BitsPerElement(from) / 8),
+      to_bytes_(BitsPerElement(to) / 8) {
   if (from == to) return;
+  if (IsTiny(from) || IsTiny(to)) {
+    const bool whole = IsTinyInteger(from);
+    const DataType between = whole ? DataType::kInt64 : DataType::kFloat64;
+    first_ = !IsTiny(from) ? FindLoop(AllTypes(), from, between)
+             : whole       ? DecodeLoop<int64_t>
+                           : DecodeLoop<double>;
+    second_ = !IsTiny(to) ? FindLoop(AllTypes(), between, to)
+              : whole     ? EncodeLoop<int64_t>
+                          : EncodeLoop<double>;
+    return;
+  }
   first_ = FindLoop(AllTypes(), from, to);
   if (first_ != nullptr) return;
   first_ = FindLoop(AllTypes(), from, ComputedType(from));
@@ -94,8 +126,8 @@ void Converter::Copy(const void* from, int64_t from_offset, int64_t stride, void
       Gather(in, stride, gathered.bytes, size, from_bytes_);
       in = gathered.bytes;
     }
-    first_({{Operand{in}}, second_ != nullptr ? widened.bytes : out, size});
-    if (second_ != nullptr) second_({{Operand{widened.bytes}}, out, size});
+    first_({{Operand{in}, Operand{&ends_}}, second_ != nullptr ? widened.bytes : out, size});
+    if (second_ != nullptr) second_({{Operand{widened.bytes}, Operand{&ends_}}, out, size});
   }
 }
 

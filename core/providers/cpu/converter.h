@@ -5,6 +5,7 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "core/common/tiny_types.h"
 #include "core/providers/cpu/elementwise_loops.h"
 #include "tenon/data_type.h"
 
@@ -23,7 +24,7 @@ struct Block {
 class Converter {
  public:
   Converter() : Converter(DataType::kBool, DataType::kBool) {}
-  Converter(DataType from, DataType to);
+  Converter(DataType from, DataType to, const TinyRounding& rounding = {});
 
   bool changes_type() const { return first_ != nullptr; }
 
@@ -56,7 +57,15 @@ class Converter {
     if (changes_type()) Copy(buffer, 0, 1, to, offset, count);
   }
 
+  // What the loops for tiny types get as their second operand.
+  struct Ends {
+    DataType from;
+    DataType to;
+    TinyRounding rounding;
+  };
+
  private:
+  Ends ends_;
   int64_t from_bytes_;
   int64_t to_bytes_;
   // Loops exist only to and from the Computed types, so other pairs pass through one of those.

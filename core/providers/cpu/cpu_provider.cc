@@ -16,12 +16,13 @@ class Cpu final : public Provider {
   }
 
  private:
-  KernelTable kernels_ = {ActivationKernels(), ArithmeticKernels(),    AttentionKernels(),
-                          CastKernels(),       ConvKernels(),          GenerateKernels(),
-                          GuardKernels(),      IndexingKernels(),      LayoutKernels(),
-                          MatmulKernels(),     NormalizationKernels(), PoolKernels(),
-                          QuantizedKernels(),  ReduceKernels(),        ReshapeKernels(),
-                          RotaryKernels(),     SequenceKernels()};
+  KernelTable kernels_ = {
+      ActivationKernels(), ArithmeticKernels(), AttentionKernels(), CastKernels(),
+      ConvKernels(),       FoldKernels(),       GenerateKernels(),  GuardKernels(),
+      IndexingKernels(),   LayoutKernels(),     MatmulKernels(),    NormalizationKernels(),
+      PoolKernels(),       QuantizedKernels(),  RandomKernels(),    RecurrentKernels(),
+      ReduceKernels(),     ReshapeKernels(),    ResizeKernels(),    RotaryKernels(),
+      SamplingKernels(),   SelectionKernels(),  SequenceKernels(),  SignalKernels()};
 };
 
 }  // namespace

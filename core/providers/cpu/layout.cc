@@ -208,6 +208,8 @@ constexpr KernelRow kKernels[] = {
     {"Tile", MakeOpKernel<StridedReadKernel>},
     {"Transpose", MakeOpKernel<StridedReadKernel>},
     {"Trilu", MakeOpKernel<TriluKernel>},
+    {"tenon.MoveFirstAxis", MakeOpKernel<StridedReadKernel>},
+    {"tenon.Relabel", MakeOpKernel<StridedReadKernel>},
 };
 
 }  // namespace

@@ -7,6 +7,7 @@
 
 #include "core/common/loop_nest.h"
 #include "core/providers/cpu/accumulator.h"
+#include "core/providers/cpu/determinant.h"
 #include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/tied_weights.h"
@@ -210,6 +211,7 @@ KernelOr MakeMatMul(const KernelInfo& info) {
 
 std::span<const KernelRow> MatmulKernels() {
   static constexpr KernelRow kRows[] = {
+      {"Det", MakeDeterminant},
       {"Gemm", MakeMatMul},
       {"MatMul", MakeMatMul},
       {"tenon.FusedMatMul", MakeMatMul},

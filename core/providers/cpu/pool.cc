@@ -67,7 +67,8 @@ class PoolKernel : public Kernel {
       window.axes.back().input = window.axes.back().kernel = x.shape.Product(2, x.rank());
     }
     method = Method::kPlain;
-    if (std::is_same_v<T, float> && x.size() > 0 && !context.outputs.has(1)) {
+    if (std::is_same_v<T, float> && x.size() > 0 && !context.outputs.has(1) &&
+        pooling_ != Pooling::kSum) {
       if (CoversPlane(window)) {
         method = Method::kWholePlanes;
       } else if (window.taps() <= kMaxVectorTaps && FitsWindowRoutines(window)) {
@@ -147,7 +148,10 @@ class PoolKernel : public Kernel {
       sum += hwy::ConvertScalarTo<double>(x[input]);
     });
     const bool count_pads = op_ != nullptr && op_->count_include_pad();
-    const int64_t count = CountTapsInside(count_pads ? WithPaddingInside(window) : window, output);
+    const int64_t count =
+        pooling_ == Pooling::kSum
+            ? 1
+            : CountTapsInside(count_pads ? WithPaddingInside(window) : window, output);
     context.outputs[0].as<T>()[i] = hwy::ConvertScalarTo<T>(sum / std::max<int64_t>(count, 1));
   }
 
@@ -180,6 +184,7 @@ std::span<const KernelRow> PoolKernels() {
       {"GlobalAveragePool", MakeGlobalPool},
       {"GlobalMaxPool", MakeGlobalPool},
       {"MaxPool", MakePool<TypeList<float, double, Float16, BFloat16, int8_t, uint8_t>>},
+      {"tenon.SumPool", MakePool<FloatTypes>},
   };
   return kRows;
 }

@@ -32,8 +32,9 @@ void ForEachRun(const ScaleLayout& layout, int64_t begin, int64_t end, const Bod
 }
 
 Interval LimitsOf(DataType integer) {
-  const auto count = static_cast<float>(1 << BitsPerElement(integer));
-  const bool is_signed = integer == DataType::kInt8 || integer == DataType::kInt16;
+  const auto count = static_cast<float>(1 << StoredBits(integer));
+  const bool is_signed = integer == DataType::kInt8 || integer == DataType::kInt16 ||
+                         integer == DataType::kInt4 || integer == DataType::kInt2;
   return is_signed ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
 }
 
@@ -46,7 +47,7 @@ class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
         from_x_(info.input_type(0), DataType::kFloat32),
         from_scale_(info.input_type(1), DataType::kFloat32),
         from_zero_(info.input_type(info.has_input(2) ? 2 : 1), DataType::kFloat32),
-        to_y_(DataType::kFloat32, info.output_type(0)) {}
+        to_y_(DataType::kFloat32, info.output_type(0), {.saturate = op().saturates()}) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     TENON_ASSIGN_OR_RETURN(context.params<ScaleLayout>(), op().Geometry(context.inputs));
@@ -78,7 +79,10 @@ class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
       std::fill_n(zeros.begin(), scale_count, 0.0F);
     }
     const Scaling scaling = {scales.data(), zeros.data(), run.stride};
-    if (op().direction() == LinearQuantizationOp::Direction::kQuantize) {
+    if (IsTiny(output.type) && !IsTinyInteger(output.type)) {
+      for (int64_t i = 0; i < run.count; ++i)
+        values[i] = values[i] / scales[i * run.stride] + zeros[i * run.stride];
+    } else if (op().direction() == LinearQuantizationOp::Direction::kQuantize) {
       routines_.quantize(scaling, LimitsOf(output.type), values.data(), run.count);
     } else {
       routines_.dequantize(scaling, values.data(), run.count);

@@ -276,16 +276,17 @@ class CumSumKernel : public Kernel {
   };
   using ScanLoop = void (*)(const void* input, void* output, Scan scan);
 
-  template <typename T>
+  template <typename T, bool kMultiplies>
   static void ScanOf(const void* input, void* output, Scan scan) {
     std::array<Computed<T>, kColumns> sums;
-    std::fill_n(sums.begin(), scan.columns, 0);
+    std::fill_n(sums.begin(), scan.columns, kMultiplies ? 1 : 0);
     for (int64_t row = 0; row < scan.rows; ++row) {
       const T* x = static_cast<const T*>(input) + scan.first + row * scan.stride;
       T* y = static_cast<T*>(output) + scan.first + row * scan.stride;
       for (int64_t i = 0; i < scan.columns; ++i) {
         const Computed<T> before = sums[i];
-        sums[i] = Plus(before, ConvertElement<Computed<T>>(x[i]));
+        const auto element = ConvertElement<Computed<T>>(x[i]);
+        sums[i] = kMultiplies ? Times(before, element) : Plus(before, element);
         y[i] = ConvertElement<T>(scan.exclusive ? before : sums[i]);
       }
     }
@@ -323,10 +324,11 @@ class CumSumKernel : public Kernel {
   ScanLoop loop_;
 };
 
+template <bool kMultiplies>
 KernelOr MakeCumSum(const KernelInfo& info) {
   using Types = TypeList<float, double, Float16, BFloat16, int32_t, int64_t, uint32_t, uint64_t>;
   return Dispatch(Types(), info.input_type(0), [&]<typename T>() {
-    return NewKernel<CumSumKernel>(info.op_as<CumSumOp>(), &CumSumKernel::ScanOf<T>);
+    return NewKernel<CumSumKernel>(info.op_as<CumSumOp>(), &CumSumKernel::ScanOf<T, kMultiplies>);
   });
 }
 
@@ -334,11 +336,11 @@ KernelOr MakeCumSum(const KernelInfo& info) {
 
 std::span<const KernelRow> ReduceKernels() {
   static constexpr KernelRow kRows[] = {
-      {"ArgMax", MakeReduce},          {"ArgMin", MakeReduce},     {"CumSum", MakeCumSum},
-      {"ReduceL1", MakeReduce},        {"ReduceL2", MakeReduce},   {"ReduceLogSum", MakeReduce},
-      {"ReduceLogSumExp", MakeReduce}, {"ReduceMax", MakeReduce},  {"ReduceMean", MakeReduce},
-      {"ReduceMin", MakeReduce},       {"ReduceProd", MakeReduce}, {"ReduceSum", MakeReduce},
-      {"ReduceSumSquare", MakeReduce},
+      {"ArgMax", MakeReduce},        {"ArgMin", MakeReduce},          {"CumProd", MakeCumSum<true>},
+      {"CumSum", MakeCumSum<false>}, {"ReduceL1", MakeReduce},        {"ReduceL2", MakeReduce},
+      {"ReduceLogSum", MakeReduce},  {"ReduceLogSumExp", MakeReduce}, {"ReduceMax", MakeReduce},
+      {"ReduceMean", MakeReduce},    {"ReduceMin", MakeReduce},       {"ReduceProd", MakeReduce},
+      {"ReduceSum", MakeReduce},     {"ReduceSumSquare", MakeReduce},
   };
   return kRows;
 }
