@@ -18,11 +18,11 @@ BIN = ROOT / "build/release/bin"
 PAGE = ROOT / "docs/operators.md"
 DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
-REASONS = {
+WRONG = {"The expected output is one draw of NumPy's generator": r"bernoulli"}
+REFUSED = {
     "Strings": r"string|strnorm|regex_full_match|label_encoder",
     "Training": r"training|adagrad|adam|momentum|gradient",
     "`ImageDecoder`": r"image_decoder",
-    "The expected output is one draw of NumPy's generator": r"bernoulli",
     "`TreeEnsemble`": r"tree_ensemble",
 }
 
@@ -43,14 +43,17 @@ def case_lines() -> Iterator[str]:
         count = len(list((DATA / suite).glob("*/model.onnx")))
         passed = int(re.findall(r"Succeeded: (\d+)", run.stdout)[0])
         yield format_row([f"`{suite}`", f"{count:,}", f"{passed:,}"])
-        failed = re.findall(r"(\w+) of ", run.stdout.partition("Failed Test Cases:")[2])
-        for name in failed + re.findall(r"(\w+): skipped", run.stderr):
-            reasons = (reason for reason, pattern in REASONS.items() if re.search(pattern, name))
-            missed.setdefault(next(reasons, "Unexplained"), []).append(name)
+        wrong = re.findall(r"(\w+) of ", run.stdout.partition("Failed Test Cases:")[2])
+        names = set(re.findall(r"error: .*/test_(\w+)/(?:model.onnx|test_data_set)", run.stderr))
+        assert passed + len(names) == count, run.stderr
+        for name in names:
+            reasons = WRONG if name in wrong else REFUSED
+            found = (reason for reason, pattern in reasons.items() if re.search(pattern, name))
+            missed.setdefault(next(found, "Unexplained"), []).append(name)
     yield ""
     yield from results.header(["Why the others do not", "Count", "Cases"])
-    for reason, names in sorted(missed.items()):
-        yield format_row([reason, str(len(names)), listed(names)])
+    for reason, cases in sorted(missed.items()):
+        yield format_row([reason, str(len(cases)), listed(cases)])
 
 
 def operator_lines() -> Iterator[str]:
@@ -61,7 +64,8 @@ def operator_lines() -> Iterator[str]:
     }
     nodes = [helper.make_node(each.name, [], [], domain=each.domain) for each in schemas]
     imports = [helper.make_opsetid(*each) for each in versions.items()]
-    model = helper.make_model(helper.make_graph(nodes, "all", [], []), opset_imports=imports)
+    graph = helper.make_graph(nodes, "all", [], [helper.make_empty_tensor_value_info("y")])
+    model = helper.make_model(graph, opset_imports=imports)
     with tempfile.NamedTemporaryFile(suffix=".onnx") as file:
         onnx.save(model, file.name)
         operators = json.loads(output_of("tenon", "inspect", "--json", file.name).stdout)[

@@ -140,8 +140,8 @@ TEST(Reader, NamesTypesThatTenonLacks) {
     return status;
   };
   EXPECT_THAT(with_input("string"), FailsWith("input \"x\": element type 8 (string)"));
-  EXPECT_THAT(with_input("float8e5m2"), FailsWith("float8e5m2"));
-  EXPECT_THAT(with_input("seq(int4)"), FailsWith("int4"));
+  EXPECT_THAT(with_input("complex64"), FailsWith("complex64"));
+  EXPECT_THAT(with_input("seq(string)"), FailsWith("string"));
   EXPECT_THAT(with_input("map(int64, float)"), FailsWith("maps"));
   EXPECT_THAT(with_input("seq(seq(float))"), FailsWith("nested"));
   EXPECT_THAT(ReadBody("y = Constant<value_string = \"a\">()"), FailsWith("strings"));

@@ -37,7 +37,7 @@ TEST(FourBitConstants, MayHaveRowsThatStartWithinAByte) {
 
 TEST(FourBitConstants, StayPacked) {
   const Model model = ValueOrThrow(Gather("int4[2, 2] data = {135, 241}", "", kTypesOnly));
-  EXPECT_EQ(Named(model, "data").constant->byte_size(), 2);
+  EXPECT_EQ(model.values[model.graph.nodes[0].inputs[0]].constant->byte_size(), 2);
 }
 
 TEST(FourBitConstants, AreChecked) {
@@ -48,16 +48,10 @@ TEST(FourBitConstants, AreChecked) {
               FailsWith("zero_points must be a constant int4[2,1]"));
 }
 
-TEST(FourBitConstants, AreRefusedAnywhereElse) {
-  for (const char* text : {
-           "g () => (y) <int4[2] w = {1}> { y = Identity(w) }",
-           "g () => (w) <int4[2] w = {1}> { }",
-           "g (int64[1] n) => (y) { y = ConstantOfShape<value = int4[1] {1}>(n) }",
-           R"(g (bool c) => (y) <int4[2] w = {1}> {
-                y = If(c) <then_branch = a () => (w) {}, else_branch = b () => (w) {}> })",
-       }) {
-    EXPECT_THAT(Optimized(text, kFolding), FailsWith("is int4, which is supported only")) << text;
-  }
+TEST(FourBitConstants, HaveAByteForEachElementAnywhereElse) {
+  const Model model = ValueOrThrow(
+      Optimized("g () => (y) <int4[3] w = {241, 7}> { y = Cast<to = 1>(w) }", kFolding));
+  EXPECT_THAT(Elements(model.values[model.graph.outputs[0]].constant), ElementsAre(1, -1, 7));
 }
 
 TEST(Folding, LeavesLargeWeightsQuantized) {

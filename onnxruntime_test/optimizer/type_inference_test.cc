@@ -21,13 +21,13 @@ TEST(TypeInference, ReportsAllUnsupportedOperatorsAtOnce) {
       g (float x, bool c) => (map(int64, float) y) {
         a = Fancy(x)
         b = Fancy(a)
-        y = Scan<body = s () => (r) { r = org.example.Inner(b) }>(b)
+        y = Sweep<body = s () => (r) { r = org.example.Inner(b) }>(b)
       })",
                                kEverything);
   EXPECT_TRUE(absl::IsUnimplemented(model.status()));
   EXPECT_EQ(
       model.status().message(),
-      "unsupported operators: Fancy (opset 17), Scan (opset 17), org.example.Inner (opset 3)");
+      "unsupported operators: Fancy (opset 17), Sweep (opset 17), org.example.Inner (opset 3)");
 }
 
 TEST(TypeInference, OverridesDeclaredOutputsAndRewritesNothing) {

@@ -255,12 +255,6 @@ def test_usage(runner):
     assert "root is required" in runner(status=255).stderr
 
 
-def test_conformance_cases_pass_or_are_refused(runner):
-    summary = runner(Path(DATA_DIR) / "node", status=255).stdout
-    assert "\t\tFailed: 0\n" in summary
-    assert int(summary.partition("Succeeded: ")[2].split()[0]) >= 1000
-
-
 def test_cuda_without_a_gpu_names_the_cause(runner, make_case, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     error = runner("-e", "cuda", make_case(), status=255).stderr

@@ -4,8 +4,7 @@ import functools
 import numbers
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -13,7 +12,12 @@ from tenon import _native, _search
 from tenon._errors import InvalidArgument
 from tenon._options import RunOptions, SessionOptions
 from tenon._providers import Providers, choose_cuda
-from tenon._text import Tokenizer
+
+# Importing tenon loads only what a run needs.
+if TYPE_CHECKING:
+    from pathlib import Path
+
+    from tenon._text import Tokenizer
 
 Prompt = str | Sequence[int] | np.ndarray
 Inputs = Mapping[str, Any]
@@ -65,11 +69,13 @@ class LanguageModel:
         return {name: getattr(search, name) for name in _search.NAMES}
 
     @property
-    def _text_folder(self) -> Path:
+    def _text_folder(self) -> "Path":
         return self._model.tokenizer_folder()
 
     @functools.cached_property
-    def _tokenizer(self) -> Tokenizer:
+    def _tokenizer(self) -> "Tokenizer":
+        from tenon._text import Tokenizer
+
         return Tokenizer(self._text_folder)
 
     def _ids(self, prompt: Prompt, *, starts: bool = True) -> list[int]:

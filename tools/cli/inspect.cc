@@ -9,6 +9,7 @@
 
 #include "absl/strings/str_join.h"
 #include "core/common/byte_count.h"
+#include "core/graph/packed_constant.h"
 #include "core/graph/reader.h"
 #include "core/graph/test_data.h"
 #include "core/ops/op_set.h"
@@ -54,7 +55,7 @@ void AddModel(const Model& model, Report& report) {
   const auto add_weight = [&](const Constant& constant) {
     Weights& weights = report.weights[constant.type()];
     ++weights.tensors;
-    weights.bytes += constant.byte_size();
+    weights.bytes += AsStored(constant).byte_size();
   };
   for (const Value& value : model.values) {
     if (value.constant) add_weight(*value.constant);

@@ -112,8 +112,8 @@ TEST(LinearQuantization, RefusesWhatDoesNotFit) {
   EXPECT_THAT(RunNode({"QuantizeLinear", {x, two}, {{"axis", int64_t{2}}}}), FailsWith("axis 2"));
   EXPECT_THAT(RunNode({"QuantizeLinear", {x, two, RandomBytes(kInt8, {}, 3)}}),
               FailsWith("zero point must have shape [2]"));
-  EXPECT_THAT(RunNode({"QuantizeLinear", {x, two}, {{"output_dtype", int64_t{22}}}}),
-              FailsWith("quantizing to int4"));
+  EXPECT_THAT(RunNode({"QuantizeLinear", {x, two}, {{"output_dtype", int64_t{7}}}}),
+              FailsWith("quantizing to int64"));
   EXPECT_THAT(RunNode({"DequantizeLinear", {x, two}}), FailsWith("input 0 is float"));
 }
 
