@@ -29,7 +29,7 @@ from benchmarks.workloads import ROOT
 
 SIZES = decoders.SMOLLM2_135M
 PROMPT, NEW = 2048, 32
-BEAMS, BEAM_CONTEXT, BEAM_STEPS = 4, 1024, 96
+BEAMS, BEAM_CONTEXT, BEAM_STEPS = 4, 1024, 48
 
 
 def ids(count: int) -> list[int]:
@@ -169,7 +169,7 @@ def all_lines(rounds: int) -> Iterator[str]:
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--page", type=Path, default=ROOT / "docs/generation.md")
-    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--rounds", type=int, default=2)
     args = parser.parse_args()
     results.print_and_publish(args.page, "figures", all_lines(args.rounds))
 
