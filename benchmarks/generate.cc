@@ -13,7 +13,7 @@ int main(int argc, char** argv) {
   if (argc != 6) return tenon::kExitFailure;
   return tenon::RunProgram([&] {
     tenon::Tokens prompt(std::stoi(argv[3]));
-    std::minstd_rand random;  // NOLINT(cert-msc32-c,cert-msc51-cpp): every run gets the same.
+    std::minstd_rand random;  // NOLINT(bugprone-random-generator-seed): runs must agree.
     for (tenon::Token& token : prompt)
       token = static_cast<tenon::Token>(random() % std::stoi(argv[2]));
 
