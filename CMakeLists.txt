@@ -19,7 +19,7 @@ tenon_library(graph core/graph PUBLIC tenon_common PRIVATE ONNX::onnx protobuf::
 tenon_library(ops core/ops PUBLIC tenon_graph)
 tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
 tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
-tenon_library(cpu core/providers/cpu PUBLIC tenon_framework)
+tenon_library(cpu core/providers/cpu PUBLIC tenon_framework PRIVATE tenon_codecs)
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/MemoryPage.cmake)

@@ -11,16 +11,21 @@
 #   make wheel        a self-contained wheel in dist/; with CUDA=ON, it holds the CUDA provider
 #   make test-packages  the wheel, the git URL and the C++ package, installed outside the checkout
 #   make bench        speed and memory beside ONNX Runtime and OpenVINO, into docs/benchmarks.md
+#   make bench-tokens its last part alone: 4-bit decoding beside llama.cpp and onnxruntime-genai
 #   make bench-memory planned and resident memory, into docs/memory.md
 #   make bench-decode tokens per second beside ONNX Runtime, into docs/language-models.md
 #   make bench-generate  beside llama.cpp and onnxruntime-genai, into docs/generation.md
 #   make bench-ray    tenon-serve beside direct calls, into docs/ray.md
+#   make bench-scaling  very large graphs and long loops, into docs/operators.md
+#   make zoo          14 trained models beside ONNX Runtime, into docs/zoo.md; ZOO="bert t5" picks
+#   make fuzz         each parser under libFuzzer, ASan and UBSan, for ten minutes
 #   make operators    ONNX's conformance cases, into docs/operators.md
 #   make gpu-bundle   build/gpu-bundle, which checks and times the CUDA provider on another machine
 #   make lint         formatting, static checks and include levels
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
-        bench-memory bench-decode bench-generate test-ray bench-ray operators gpu-bundle lint
+        bench-memory bench-decode bench-generate test-ray bench-ray bench-scaling zoo fuzz \
+        operators gpu-bundle lint bench-tokens
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -39,6 +44,8 @@ DATA := build/testdata
 MODELS := $(DATA)/models
 SCRIPTS := onnxruntime_test/models
 
+ZOO := bert t5 gpt2 resnet50 vit detr whisper wav2vec2 piper kokoro minilm-int8 resnet50-qdq \
+       resnet50-qlinear forest
 CUDA := OFF
 USER_PATH := $(PATH)
 
@@ -97,8 +104,13 @@ demo: build
 	  $(MAKE) --silent $(DATA)/light.stamp && $(BIN)/demo $(DATA)/light/squeezenet; \
 	fi
 
-bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp
+bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
+       $(MODELS)/vit/model.onnx
 	$(PEERS)/python -m benchmarks.suite $(BENCH_FLAGS)
+	$(MAKE) --no-print-directory bench-tokens
+
+bench-tokens: build build/export.stamp build/llama.stamp
+	$(PEERS)/python -m benchmarks.tokens
 
 bench-memory: build build/peers.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
               $(foreach name,resnet50 vit gpt2,$(MODELS)/$(name)/model.onnx)
@@ -112,6 +124,18 @@ bench-generate: build build/export.stamp build/llama.stamp
 
 bench-ray: build build/ray.stamp $(MODELS)/minilm.stamp
 	$(ISOLATED) $(RAY)/python -m benchmarks.serving $(BENCH_FLAGS)
+
+bench-scaling: build
+	$(ENV)/python -m benchmarks.scaling
+
+# A choice of models leaves the page and the packages alone.
+WHOLE_ZOO := $(filter file,$(origin ZOO))
+zoo: build $(ZOO:%=$(DATA)/zoo/%.stamp)
+	build/zoo/bin/python -m onnxruntime_test.zoo.report $(ZOO:%=$(DATA)/zoo/%) $(if $(WHOLE_ZOO),--publish)
+	$(if $(WHOLE_ZOO),build/zoo/bin/pytest --quiet onnxruntime_test/zoo)
+
+fuzz: build-fuzz
+	$(ENV)/python -m onnxruntime_test.fuzz.run $(FUZZ_FLAGS)
 
 operators: build
 	$(ENV)/python -m onnxruntime_test.conformance.report
@@ -159,9 +183,10 @@ build/bench.stamp build/export.stamp build/llama.stamp: build/%.stamp: requireme
 	$(VENV)/uv pip install --quiet --python build/peers --requirement $<
 	touch $@
 
-build/libraries.stamp: requirements/libraries.txt | build/venv.stamp
-	$(ENV)/python -m venv --without-pip build/libraries
-	$(VENV)/uv pip install --quiet --python build/libraries --requirement $<
+build/libraries.stamp build/zoo.stamp: build/%.stamp: requirements/%.txt requirements/libraries.txt \
+                                       | build/venv.stamp
+	$(ENV)/python -m venv --without-pip build/$*
+	$(VENV)/uv pip install --quiet --python build/$* --requirement $<
 	touch $@
 
 # Compiled in advance, since every worker imports Ray.
@@ -179,7 +204,8 @@ build/page.stamp: onnxruntime_test/page/environment.yml requirements/page.txt bu
 
 CASES := onnxruntime_test/stress/cases.py
 
-$(DATA)/random.stamp: $(wildcard onnxruntime_test/stress/*.py) build/env.stamp
+$(DATA)/random.stamp: $(addprefix onnxruntime_test/stress/,random_graphs.py graph_builder.py) \
+                      $(CASES) build/env.stamp
 	rm -rf $(DATA)/random
 	$(ENV)/python -m onnxruntime_test.stress.random_graphs $(DATA)/random --seed 0 --count 300
 	touch $@
@@ -193,6 +219,10 @@ $(DATA)/light.stamp: $(SCRIPTS)/light_zoo.py $(CASES) build/env.stamp
 
 $(DATA)/demo.stamp: $(SCRIPTS)/demo_case.py $(SCRIPTS)/minilm.py $(CASES) build/peers.stamp
 	$(PEERS)/python -m onnxruntime_test.models.demo_case $(DATA)/demo
+	touch $@
+
+$(DATA)/zoo/%.stamp: onnxruntime_test/zoo/make_case.py build/zoo.stamp
+	build/zoo/bin/python -m onnxruntime_test.zoo.make_case $(DATA)/zoo/$*
 	touch $@
 
 $(MODELS)/%/model.onnx: $(SCRIPTS)/export.py build/export.stamp

@@ -18,6 +18,11 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - miniz=3.1
+  - re2=2025.11
+  - libutf8proc=2.11
+  - libjpeg-turbo=3.2
+  - libpng=1.6
+  - libwebp-base=1.6
   - gtest=1.17
   - gmock=1.17
   - clang-tools=22

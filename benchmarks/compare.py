@@ -21,6 +21,7 @@ Figure = TypeVar("Figure")
 class Measurement(NamedTuple):
     milliseconds: float
     mebibytes: float
+    first_milliseconds: float  # From opening the file to the first result.
 
 
 def output_of(command: list[str]) -> str:
@@ -41,10 +42,12 @@ def processor() -> str:
 
 
 def read_report(report: str) -> Measurement:
-    """The median latency and the peak of resident memory, from what perf_test prints."""
+    """From what perf_test prints."""
     seconds = re.findall(r"P50 Latency: (\S+) s", report)[0]
     peak = re.findall(r"Peak working set size: (\d+) bytes", report)[0]
-    return Measurement(float(seconds) * 1e3, int(peak) / 2**20)
+    loading = re.findall(r"Session creation time cost: (\S+) s", report)[0]
+    first = re.findall(r"First inference time cost: (\S+) ms", report)[0]
+    return Measurement(float(seconds) * 1e3, int(peak) / 2**20, float(loading) * 1e3 + float(first))
 
 
 def take_turns(

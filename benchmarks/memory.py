@@ -3,6 +3,7 @@
 import argparse
 import importlib
 import tempfile
+import time
 from collections.abc import Iterator
 from importlib.metadata import version
 from pathlib import Path
@@ -13,7 +14,7 @@ import onnx
 
 import tenon
 from benchmarks import results
-from benchmarks.compare import format_row, in_new_process, output_of, processor
+from benchmarks.compare import format_row, in_new_process, output_of, processor, ratio_with_range, take_turns
 from benchmarks.run_peer import Growth
 from benchmarks.workloads import PROGRAMS, ROOT, TRAINED_MODELS
 from onnxruntime_test.stress import cases
@@ -104,6 +105,28 @@ def request_lines() -> Iterator[str]:
         yield format_row([name, *cells, *(f"{total:.1f}" for total in totals)])
 
 
+def at_limit(limit: int, sizes: Sizes) -> tuple[float, int]:
+    """The seconds that a request takes, and its arena."""
+    options = tenon.SessionOptions()
+    options.memory_limit = limit
+    session = tenon.InferenceSession(trained("minilm"), options)
+    feed = feed_of(session, sizes)
+    start = time.perf_counter()
+    session.run(None, feed)
+    return time.perf_counter() - start, session.memory_stats().peak.arena_bytes
+
+
+def minimum_line() -> str:
+    sizes = {"batch_size": 256, "sequence_length": 256}
+    limits = [plan_of(trained("minilm"), sizes).minimum_bytes, 0]
+    least, free = take_turns(limits, lambda limit: in_new_process(at_limit, limit, sizes), 2)
+    speed = ratio_with_range([each[0] for each in free], [each[0] for each in least])
+    return (
+        f"- Under a limit of its `minimum_bytes`, MiniLM at 256x256 has an arena of "
+        f"{least[0][1] / MIB:.1f} MiB instead of {free[0][1] / MIB:.1f}, and {speed} times the speed."
+    )
+
+
 def loading_line(name: str, model: Path, feeds: list[cases.Tensors]) -> str:
     weights = plan_of(model).weight_bytes / MIB
     peaks = [in_new_process(added_by_loading, each, model, feeds) for each in RUNTIMES]
@@ -136,6 +159,7 @@ def all_lines() -> Iterator[str]:
         f"\n- MiniLM at 32x256 adds {peak:.1f} MiB. After 10,000 small requests of varied shapes, "
         f"{before:.1f} are left, and after `trim()`, {after:.1f}."
     )
+    yield minimum_line()
     bind, run = map(float, output_of([str(PROGRAMS / "rebind"), str(trained("minilm"))]).split())
     yield (
         f"- Binding MiniLM to a new length, offsets included, takes {bind * 1e6:.0f} µs: "

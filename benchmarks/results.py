@@ -9,9 +9,9 @@ from typing import TypedDict
 
 from benchmarks.compare import format_row, ratio_with_range
 
-VERSION = 1
+VERSION = 2
 COLUMNS = ["Workload", "Runtime", "ms", "Speed ratio (range)", "Peak MiB", "Memory ratio"]
-COLUMNS += ["Share of FMA peak", "Share of bandwidth"]
+COLUMNS += ["Share of FMA peak", "Share of bandwidth", "First result, ms", "Its ratio"]
 
 
 class Limits(TypedDict):
@@ -26,6 +26,14 @@ class Result(TypedDict):
     limits: Limits  # On as many threads as the runtime had.
     milliseconds: list[float]  # One for each round.
     mebibytes: list[float]
+    first_milliseconds: list[float]
+
+
+class Step(TypedDict):
+    name: str
+    share: float  # Of a request's time.
+    flops_per_second: float
+    bytes_per_second: float
 
 
 class Row(TypedDict):
@@ -33,6 +41,7 @@ class Row(TypedDict):
     flops: int
     weight_bytes: int
     results: list[Result]
+    steps: list[Step]  # The first runtime's costliest.
 
 
 class Record(TypedDict):
@@ -74,13 +83,30 @@ def row_lines(name: str, row: Row) -> list[str]:
     lines = []
     for result in row["results"]:
         times, peak = result["milliseconds"], median(result["mebibytes"])
+        starts = result["first_milliseconds"]
         if result is first:
+            start = ""
             title, speed, memory = f"{name}, {row['flops'] / 1e9:.1f} GFLOP", "", ""
         else:
             title, speed = "", ratio_with_range(times, first["milliseconds"])
+            start = ratio_with_range(starts, first["first_milliseconds"])
             memory = f"{median(first['mebibytes']) / peak:.2f}"
         cells = [title, result["runtime"], f"{median(times):.1f}", speed, f"{peak:.0f}", memory]
-        lines.append(format_row([*cells, *(f"{share:.0%}" for share in shares(row, result))]))
+        cells += (f"{share:.0%}" for share in shares(row, result))
+        lines.append(format_row([*cells, f"{median(starts):.0f}", start]))
+    return lines
+
+
+def step_lines(rows: dict[str, Row]) -> list[str]:
+    columns = ["Workload", "Steps", "Share of the time", "Of FMA peak", "Of bandwidth"]
+    lines = header(columns)
+    for name, row in rows.items():
+        limits = row["results"][0]["limits"]
+        for step in row["steps"]:
+            compute = step["flops_per_second"] / limits["flops_per_second"]
+            bandwidth = step["bytes_per_second"] / limits["bytes_per_second"]
+            figures = [f"{share:.0%}" for share in (step["share"], compute, bandwidth)]
+            lines.append(format_row([name * (step is row["steps"][0]), step["name"], *figures]))
     return lines
 
 

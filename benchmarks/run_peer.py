@@ -94,8 +94,12 @@ def main() -> None:
     # Python and its libraries are no part of the peer's cost.
     interpreter_bytes = status_bytes("VmRSS")
 
+    opened = time.perf_counter()
     request = BINDERS[args.peer](library, args.model, args.threads, feed, outputs)
+    loaded = time.perf_counter()
     request()
+    print(f"First inference time cost: {(time.perf_counter() - loaded) * 1e3} ms")
+    print(f"Session creation time cost: {loaded - opened} s")
     seconds: list[float] = []
     end = time.perf_counter() + args.seconds
     while len(seconds) < max(args.runs, 1) or time.perf_counter() < end:

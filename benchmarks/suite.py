@@ -10,7 +10,7 @@ import tempfile
 from importlib.metadata import version
 from pathlib import Path
 
-from benchmarks import chart, results, work
+from benchmarks import chart, results, steps, work
 from benchmarks.compare import Measurement, output_of, processor, read_report, take_turns
 from benchmarks.workloads import PROGRAMS, ROOT, WORKLOADS, Contender, Workload
 from onnxruntime_test.stress import cases
@@ -61,6 +61,7 @@ def measure_row(workload: Workload, args: argparse.Namespace) -> results.Row:
             if contender.check:
                 output_of([*contender.check, folder])
         figures = take_turns(contenders, measure, args.rounds)
+        costliest = steps.costliest_steps(Path(folder, "model.onnx"), contenders[0].threads)
     return results.Row(
         setting=describe_setting(args.threads),
         flops=counted.flops,
@@ -71,9 +72,11 @@ def measure_row(workload: Workload, args: argparse.Namespace) -> results.Row:
                 limits=limits_on(contender.threads),
                 milliseconds=[round(each.milliseconds, 3) for each in rounds],
                 mebibytes=[round(each.mebibytes, 1) for each in rounds],
+                first_milliseconds=[round(each.first_milliseconds) for each in rounds],
             )
             for contender, rounds in zip(contenders, figures, strict=True)
         ],
+        steps=costliest,
     )
 
 
@@ -83,6 +86,7 @@ def updated(page: Path, record: results.Record) -> str:
     if models:
         models += f"\n![Speed and memory, as in the table]({page.stem}.svg)"
     text = results.replace_section(page.read_text(), "models", models)
+    text = results.replace_section(text, "steps", "\n".join(results.step_lines(record["rows"])))
     return results.replace_section(text, "python", record["python"])
 
 

@@ -49,9 +49,10 @@ def execution_modes(threads: int) -> list[Contender]:
     ]
 
 
-def trained(name: str, batch: int) -> Case:
-    """Fills the batch with rotations of the model's first data set, so that its items differ."""
-    item = cases.read_tensors(TRAINED_MODELS / name / "test_data_set_0", "input")
+def trained(name: str, batch: int, repeats: int = 1, feed_of: str | None = None) -> Case:
+    """Fills the batch with rotations of a first data set, so that its items differ."""
+    item = cases.read_tensors(TRAINED_MODELS / (feed_of or name) / "test_data_set_0", "input")
+    item = {key: np.tile(array, repeats) for key, array in item.items()}
     feed = {
         key: np.concatenate([np.roll(array, shift, -1) for shift in range(batch)])
         for key, array in item.items()
@@ -89,7 +90,9 @@ class Workload(NamedTuple):
 
 WORKLOADS = {
     "MiniLM 1x128": Workload(partial(trained, "minilm", batch=1)),
-    "MiniLM 8x128": Workload(partial(trained, "minilm", batch=8)),
+    "MiniLM 32x256": Workload(partial(trained, "minilm", batch=32, repeats=2)),
+    "ViT-base": Workload(partial(trained, "vit", batch=1, feed_of="resnet50")),
     "ResNet-50 batch 1": Workload(partial(trained, "resnet50", batch=1)),
+    "ResNet-50 batch 16": Workload(partial(trained, "resnet50", batch=16)),
     "Two branches": Workload(partial(two_branches, rows=256, width=768, layers=4), execution_modes),
 }

@@ -9,6 +9,13 @@ find_package(CLI11 CONFIG REQUIRED)
 find_package(nlohmann_json CONFIG REQUIRED)
 find_package(miniz CONFIG QUIET)  # For .npz files. Debian does not have it.
 
+# For strings and ImageDecoder. Debian has no CMake packages for them.
+add_library(tenon_codecs INTERFACE)
+foreach(name re2 utf8proc turbojpeg png16 webp)
+  find_library(${name}_LIBRARY ${name} REQUIRED)
+  target_link_libraries(tenon_codecs INTERFACE ${${name}_LIBRARY})
+endforeach()
+
 # On Arm the environment's libraries need its C++ runtime, which is newer than the compiler's. The
 # loader finds it along the run path.
 if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")

@@ -61,6 +61,8 @@ endif()
 
 tenon_tests(tools tenon_test_cases tenon_allocation_counter mimalloc)
 
+add_subdirectory(fuzz)
+
 # Not a ctest, since it needs the downloads of `make test-models`.
 add_executable(trained_models_test models/trained_models_test.cc)
 target_link_libraries(trained_models_test PRIVATE

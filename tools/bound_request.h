@@ -12,7 +12,8 @@ inline IoBinding RunAndBind(const InferenceSession& session, const NamedValues& 
   for (const ValueInfo& output : session.outputs()) binding.BindOutput(output.name);
   session.Run(binding);
   for (const ValueInfo& output : session.outputs()) {
-    if (output.type.is_tensor()) binding.BindOutput(output.name, binding.output(output.name));
+    if (!output.type.is_tensor() || output.type.element == DataType::kString) continue;
+    binding.BindOutput(output.name, binding.output(output.name));
   }
   return binding;
 }

@@ -20,13 +20,16 @@ namespace {
 std::string Describe(const OrtValue& value) {
   if (!value.has_value()) return "nothing";
   if (value.is_tensor()) return absl::StrCat(value.type(), ToString(value.shape()));
+  if (value.is_map()) return absl::StrCat("a map to ", Describe(value.map_values()));
   return absl::StrCat("a sequence of ", value.elements().size(), " ", value.type(), " tensors");
 }
 
 // Floats become double. Integers stay exact, and print as numbers.
 template <typename T>
 auto Widen(T element) {
-  if constexpr (std::is_integral_v<T>) {
+  if constexpr (std::is_same_v<T, std::string_view>) {
+    return element;
+  } else if constexpr (std::is_integral_v<T>) {
     return +element;
   } else {
     return hwy::ConvertScalarTo<double>(element);
@@ -34,6 +37,10 @@ auto Widen(T element) {
 }
 
 bool Matches(std::integral auto actual, std::integral auto expected, const Tolerance& /*unused*/) {
+  return actual == expected;
+}
+
+bool Matches(std::string_view actual, std::string_view expected, const Tolerance& /*unused*/) {
   return actual == expected;
 }
 
@@ -46,6 +53,7 @@ bool Matches(double actual, double expected, const Tolerance& tolerance) {
 }
 
 std::string Print(std::integral auto element) { return absl::StrCat(element); }
+std::string Print(std::string_view element) { return absl::StrCat("\"", element, "\""); }
 std::string Print(double element) { return absl::StrFormat("%.9g", element); }
 
 template <typename T>
@@ -74,6 +82,14 @@ std::string Difference(const OrtValue& actual, const OrtValue& expected,
                        const Tolerance& tolerance) {
   if (Describe(actual) != Describe(expected)) {
     return absl::StrCat("got ", Describe(actual), ", expected ", Describe(expected));
+  }
+  if (expected.is_map()) {
+    const std::string keys = Difference(actual.map_keys(), expected.map_keys(), tolerance);
+    return keys.empty() ? Difference(actual.map_values(), expected.map_values(), tolerance)
+                        : absl::StrCat("keys: ", keys);
+  }
+  if (expected.is_tensor() && expected.type() == DataType::kString) {
+    return ElementDifference<std::string_view>(actual.strings(), expected.strings(), tolerance);
   }
   if (expected.is_tensor() && IsTiny(expected.type())) {
     return ElementDifference<double>(Decoded(actual), Decoded(expected), tolerance);

@@ -75,9 +75,9 @@ std::vector<NamedValues> Generate(const InferenceSession& session, const InputOp
     NamedValues& feeds = requests.emplace_back();
     for (const ValueInfo& input : session.inputs()) {
       if (input.type.optional && !group.contains(input.name)) continue;
-      if (input.type.sequence) {
-        ThrowIfError(InvalidArgument("-I makes only tensors, but input \"", input.name, "\" is ",
-                                     input.type, "; use a data set"));
+      if (input.type.sequence || input.type.is_map() || input.type.element == DataType::kString) {
+        ThrowIfError(InvalidArgument("-I makes only tensors of numbers, but input \"", input.name,
+                                     "\" is ", input.type, "; use a data set"));
       }
       feeds[input.name] =
           GenerateTensor(input.type.element, ShapeFor(input, group, options), random);

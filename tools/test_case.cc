@@ -12,6 +12,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/strip.h"
 #include "core/common/status.h"
+#include "core/framework/ort_value.h"
 #include "core/graph/test_data.h"
 
 namespace tenon {
@@ -103,11 +104,18 @@ OrtValue ToValue(const StoredValue& stored, DataType element) {
   for (const ConstantPtr& constant : stored.tensors) {
     element = constant->type();
     const Dims& shape = constant->shape();
-    const OrtValue& tensor =
-        tensors.emplace_back(OrtValue::Allocate(element, ShapeView(shape.begin(), shape.end())));
+    OrtValue tensor = ValueOrThrow(AllocateTensor(element, shape));
     ThrowIfError(constant->Read(0, {static_cast<std::byte*>(tensor.data()), tensor.byte_size()}));
+    tensors.push_back(element == DataType::kString ? ValueOrThrow(Detach(tensor))
+                                                   : std::move(tensor));
   }
-  if (stored.kind == StoredValue::Kind::kTensor) return tensors.front();
+  using enum StoredValue::Kind;
+  if (stored.kind == kMap || stored.kind == kSequenceOfMaps) {
+    for (size_t i = 0; 2 * i < tensors.size(); ++i)
+      tensors[i] = OrtValue::Map(tensors[2 * i], tensors[2 * i + 1]);
+    tensors.resize(tensors.size() / 2);
+  }
+  if (stored.kind == kTensor || stored.kind == kMap) return tensors.front();
   return OrtValue::Sequence(element, std::move(tensors));
 }
 

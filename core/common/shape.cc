@@ -12,6 +12,7 @@ std::string ToString(std::span<const int64_t> dims) {
 
 std::string ToString(const ValueType& type) {
   std::string text(DataTypeName(type.element));
+  if (type.is_map()) text = absl::StrCat("map(", type.key, ",", text, ")");
   if (type.sequence) text = absl::StrCat("sequence(", text, ")");
   if (type.optional) text = absl::StrCat("optional(", text, ")");
   return text;

@@ -6,6 +6,7 @@
 
 #include "core/framework/holding.h"
 #include "core/framework/plan_verifier.h"
+#include "core/framework/sliced_region.h"
 
 namespace tenon {
 namespace {
@@ -49,7 +50,12 @@ ExecutionFrame::ExecutionFrame(const SequentialExecutionPlan& plan, const Runtim
   }
   for (const auto& [index, tensor] : plan.weights) tensors_[index] = tensor;
   for (size_t i = 0; i < steps_.size(); ++i) {
-    steps_[i].children.resize(plan.steps[i].subplans.size());
+    if (plan.steps[i].kind == StepKind::kSliced) {
+      sliced_steps_.push_back(static_cast<StepIndex>(i));
+      steps_[i].region = std::make_unique<SlicedRegion>(*this, sliced_steps_.back(), runtime);
+    } else {
+      steps_[i].children.resize(plan.steps[i].subplans.size());
+    }
     shapes_.resize(std::max<size_t>(shapes_.size(), plan.steps[i].output_count));
   }
   for (const Segment& segment : plan.segments) {
@@ -179,6 +185,8 @@ absl::Status ExecutionFrame::BindStep(StepIndex index) {
       return SetShape(plan_.outputs(step)[0], tensors_[plan_.inputs(step)[0]].shape);
     case StepKind::kBranch:
       return BindBranch(index);
+    case StepKind::kSliced:
+      return BindRegion(index);
     case StepKind::kDynamic:
       break;
   }
@@ -188,7 +196,14 @@ absl::Status ExecutionFrame::BindStep(StepIndex index) {
 absl::Status ExecutionFrame::InferShapes(const Step& step) {
   const std::span<Dims> shapes = std::span(shapes_).first(step.output_count);
   std::ranges::fill(shapes, Dims());
-  return step.node->op->InferShapes({tensors_.data(), plan_.inputs(step)}, shapes);
+  if (plan_.wholes.empty())
+    return step.node->op->InferShapes({tensors_.data(), plan_.inputs(step)}, shapes);
+  for (int32_t i = 0; i < step.output_count; ++i) {
+    if (plan_.outputs(step)[i] == kNone) continue;
+    const Tensor& whole = parent_->tensors_[plan_.wholes[plan_.outputs(step)[i]]];
+    shapes[i] = Cut::Of(whole, share_.blocks)->Shape(whole.shape, share_.per_slice);
+  }
+  return absl::OkStatus();
 }
 
 absl::Status ExecutionFrame::BindAlias(const Step& step) {
@@ -251,6 +266,34 @@ absl::Status ExecutionFrame::BindBranchOutputs(StepIndex index) {
         SetShape(plan_.outputs(step)[i], branch.tensors_[branch.plan_.fetches[i]].shape));
   }
   return SetShape(step.scratch, {static_cast<int64_t>(branch.pattern(0, Location::kHost).bytes())});
+}
+
+void ExecutionFrame::SetSliceSizes(std::span<const SliceSize> sizes) {
+  for (size_t i = 0; i < sliced_steps_.size(); ++i) {
+    StepState& state = steps_[sliced_steps_[i]];
+    if (state.region->size() == sizes[i]) continue;
+    state.region->set_size(sizes[i]);
+    state.bound_at = -1;
+    UnbindPatterns();
+  }
+}
+
+absl::Status ExecutionFrame::BindRegion(StepIndex index) {
+  const Step& step = plan_.steps[index];
+  const SequentialExecutionPlan& slice = step.subplans[0];
+  for (int32_t i = 0; i < step.output_count; ++i) {
+    TENON_RETURN_IF_ERROR(
+        SetShape(plan_.outputs(step)[i], tensors_[slice.wholes[slice.fetches[i]]].shape));
+  }
+  SlicedRegion& sliced = region(index);
+  TENON_RETURN_IF_ERROR(sliced.Bind());
+  return SetShape(step.scratch,
+                  {sliced.size().at_once, static_cast<int64_t>(sliced.arena_stride())});
+}
+
+ExecutionFrame::SliceMemo& ExecutionFrame::slice_memo() {
+  if (!slice_memo_.slicer) slice_memo_.slicer.emplace(plan_);
+  return slice_memo_;
 }
 
 void ExecutionFrame::LendArena(std::span<std::byte> arena) {

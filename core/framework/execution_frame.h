@@ -6,6 +6,7 @@
 #include <memory>
 #include <optional>
 #include <span>
+#include <tuple>
 #include <vector>
 
 #include "core/framework/execution_plan.h"
@@ -13,9 +14,12 @@
 #include "core/framework/ort_value.h"
 #include "core/framework/request_memory.h"
 #include "core/framework/runtime.h"
+#include "core/framework/slicer.h"
 #include "core/framework/stream_set.h"
 
 namespace tenon {
+
+class SlicedRegion;
 
 // All mutable state of one request: the shape and address of every value, each step's parameters,
 // and the arenas. One thread uses a frame at a time; `plan` and `runtime` must outlive it.
@@ -100,6 +104,23 @@ class ExecutionFrame {
   // The branch that an If's condition selects.
   absl::StatusOr<size_t> ChosenBranch(StepIndex step) const;
 
+  // One for each sliced step of the plan, in order. They must suit the feeds.
+  void SetSliceSizes(std::span<const SliceSize> sizes);
+  SlicedRegion& region(StepIndex step) const { return *steps_[step].region; }
+  // For the frame of a slice: it has `per_slice` of its parent's `blocks`.
+  void set_share(const SliceSize& share) { share_ = share; }
+
+  // How the last request that was bound here came to be sliced.
+  struct SliceMemo {
+    using Key = std::tuple<int64_t, size_t, size_t, bool>;
+
+    std::optional<Slicer> slicer;
+    std::optional<Key> key;
+    int level = 0;
+    Slicing slicing;
+  };
+  SliceMemo& slice_memo();
+
   StreamSet& streams() { return streams_; }
   // These change whenever that step's parameters, or any step's, may have.
   int64_t binding_of(StepIndex step) const { return steps_[step].bound_at; }
@@ -126,6 +147,7 @@ class ExecutionFrame {
     std::any params;
     std::vector<ExecutionFrame*> children;
     ExecutionFrame* active_child = nullptr;
+    std::unique_ptr<SlicedRegion> region;
   };
 
   struct SegmentState {
@@ -149,6 +171,7 @@ class ExecutionFrame {
   absl::Status BindKernel(StepIndex step);
   absl::Status Evaluate(StepIndex step);
   absl::Status BindBranch(StepIndex step);
+  absl::Status BindRegion(StepIndex step);
   absl::Status PlaceValue(const Step& step, ValueIndex value);
   void UnbindPatterns();
   // Null if the frame has its own.
@@ -172,6 +195,9 @@ class ExecutionFrame {
   size_t shared_capacity_ = 0;  // When the frame last used that arena.
   int oversized_runs_ = 0;
   Origins origins_;
+  std::vector<StepIndex> sliced_steps_;
+  SliceSize share_;
+  SliceMemo slice_memo_;
   StreamSet streams_;
   int64_t clock_ = 0;  // Ticks whenever a value changes in a way that binding cares about.
   int64_t bindings_ = 0;

@@ -60,6 +60,7 @@ enum class StepKind {
   kCopy,      // Has no node.
   kBranch,    // An If that is resolved while binding. Its scratch is the branch's arena.
   kDynamic,   // Its outputs' shapes are known only once it has run.
+  kSliced,  // Runs a region in slices. Its node is the region's last, and its scratch their arenas.
 };
 
 struct SequentialExecutionPlan;
@@ -81,7 +82,8 @@ struct Step {
   std::vector<int32_t> waits;  // Events to await before it starts.
   int32_t records = kNone;     // The event that says it is done.
 
-  std::vector<SequentialExecutionPlan> subplans;  // One for each of the node's subgraphs.
+  // One for each of the node's subgraphs, or that of one slice.
+  std::vector<SequentialExecutionPlan> subplans;
 
   bool in_a_region() const { return kind != StepKind::kBindTime && kind != StepKind::kShapes; }
   std::string_view op_type() const {
@@ -151,6 +153,8 @@ struct SequentialExecutionPlan {
   std::vector<ValueIndex> feeds;    // One for each input of the graph; none if nothing reads it.
   std::vector<ValueIndex> fetches;  // In the signature's order.
   std::vector<CarriedFeed> carried;
+  // For each value of a slice's plan: the value of the enclosing plan that it is a part of, if any.
+  std::vector<ValueIndex> wholes;
 
   std::vector<Step> steps;  // In the order in which they are bound.
   std::vector<Segment> segments;

@@ -7,6 +7,7 @@
 
 #include "absl/cleanup/cleanup.h"
 #include "core/framework/control_flow.h"
+#include "core/framework/sliced_region.h"
 
 namespace tenon {
 namespace {
@@ -43,6 +44,7 @@ class Executor {
 
   absl::Status Blame(StepIndex index, const absl::Status& status) const {
     if (status.ok() || absl::IsCancelled(status)) return status;
+    if (plan_.steps[index].kind == StepKind::kSliced) return status;  // It names its own step.
     return At(plan_.Describe(plan_.steps[index]), status);
   }
 
@@ -73,6 +75,8 @@ class Executor {
       }
       case StepKind::kBranch:
         return RunPlannedIf(frame_, index, control_);
+      case StepKind::kSliced:
+        return frame_.region(index).Run(control_);
       case StepKind::kDynamic:
         return RunDynamic(index);
       default:
@@ -92,6 +96,7 @@ class Executor {
       for (const ValueIndex value : plan_.inputs(step)) inputs.push_back(frame_.Lend(value));
       const auto& kernel = static_cast<const ValueKernel&>(*step.node->kernel);
       TENON_RETURN_IF_ERROR(kernel.ComputeValues(inputs, outputs, frame_.memory().host_values()));
+      if (step.node->op->traits().dynamic) frame_.memory().KeepStrings(outputs);
     }
     for (int32_t i = 0; i < step.output_count; ++i) {
       TENON_RETURN_IF_ERROR(frame_.Adopt(plan_.outputs(step)[i], std::move(outputs[i])));

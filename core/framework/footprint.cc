@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "core/framework/plan_verifier.h"
+#include "core/framework/sliced_region.h"
 
 namespace tenon {
 namespace {
@@ -117,10 +118,26 @@ class Mapper {
       }
       Mapper(*child, bases, map_).Append();
     }
+    if (step.kind == StepKind::kSliced)
+      AppendRegion(frame_.region(index), PlacementOf(step.scratch).offset);
     if (std::ssize(map_.steps) == first) {
       map_.steps.push_back({std::string(plan_.NameOf(step)), std::string(step.op_type())});
     }
     spans_[index] = {first, static_cast<int32_t>(map_.steps.size() - 1)};
+  }
+
+  void AppendRegion(const SlicedRegion& region, size_t offset) {
+    const auto first_step = static_cast<int32_t>(map_.steps.size());
+    const size_t first_buffer = map_.buffers.size();
+    Mapper(region.frame(), {{offset}}, map_).Append();
+    const size_t count = map_.buffers.size() - first_buffer;
+    for (size_t i = 0; i < (region.size().at_once - 1) * count; ++i) {
+      MemoryMap::Buffer next = map_.buffers[first_buffer + i];
+      next.offset += region.arena_stride();
+      map_.buffers.push_back(std::move(next));
+    }
+    map_.regions.push_back(
+        {first_step, static_cast<int32_t>(map_.steps.size() - 1), region.size()});
   }
 
   void AppendBuffer(ValueIndex index, StepIndex last_touch) {
@@ -128,8 +145,8 @@ class Mapper {
     const Tensor& tensor = frame_.tensors()[index];
     if (value.producer == kNone || value.cache != kNone || tensor.size() == 0) return;
     const Step& producer = plan_.steps[value.producer];
-    // The branch has listed what that scratch holds.
-    if (producer.kind == StepKind::kBranch && producer.scratch == index) return;
+    // The branch or the slice has listed what that scratch holds.
+    if (!producer.subplans.empty() && producer.scratch == index) return;
 
     MemoryMap::Buffer buffer = {.name = plan_.names.name(index),
                                 .type = absl::StrCat(tensor.type, tensor.shape),

@@ -27,7 +27,8 @@ std::string_view WhyDynamic(const Step& step) {
     case NodeKind::kIf:
       return "a branch has sizes that depend on data";
     default:
-      return "it works on a sequence or an optional";
+      return step.node->op->traits().dynamic ? "it makes strings, maps or an image"
+                                             : "it works on a sequence or an optional";
   }
 }
 
@@ -42,13 +43,15 @@ Forecast::Forecast(const SequentialExecutionPlan& plan, const Runtime& runtime, 
 
 absl::StatusOr<std::unique_ptr<Forecast>> Forecast::Make(const SequentialExecutionPlan& plan,
                                                          const Runtime& runtime,
-                                                         const FeedOutline& feeds) {
+                                                         const FeedOutline& feeds,
+                                                         std::span<const SliceSize> slices) {
   std::unique_ptr<Forecast> best(new Forecast(plan, runtime, {}, false));
-  absl::Status status = best->BindAll(feeds);
+  absl::Status status = best->BindAll(feeds, slices);
   // A branch that refuses these shapes is not the one that will be taken.
   const auto consider = [&](Choices choices) {
     std::unique_ptr<Forecast> other(new Forecast(plan, runtime, std::move(choices), false));
-    if (!other->BindAll(feeds).ok() || (status.ok() && other->bytes() <= best->bytes())) return;
+    if (!other->BindAll(feeds, slices).ok() || (status.ok() && other->bytes() <= best->bytes()))
+      return;
     best = std::move(other);
     status = absl::OkStatus();
   };
@@ -66,11 +69,12 @@ std::unique_ptr<Forecast> Forecast::Sketch(const SequentialExecutionPlan& plan,
                                            const Runtime& runtime, const FeedOutline& feeds,
                                            size_t branch) {
   std::unique_ptr<Forecast> sketch(new Forecast(plan, runtime, {.usual = branch}, true));
-  sketch->BindAll(feeds).IgnoreError();
+  sketch->BindAll(feeds, {}).IgnoreError();
   return sketch;
 }
 
-absl::Status Forecast::BindAll(const FeedOutline& feeds) {
+absl::Status Forecast::BindAll(const FeedOutline& feeds, std::span<const SliceSize> slices) {
+  frame_.SetSliceSizes(slices);
   const SequentialExecutionPlan& plan = frame_.plan();
   std::vector<Fact> facts(plan.values.size());
   for (size_t input = 0; input < feeds.size(); ++input) {
@@ -89,7 +93,7 @@ absl::Status Forecast::BindAll(const FeedOutline& feeds) {
     output_bytes_[plan.values[fetch].location] += frame_.tensors()[fetch].byte_size();
     if (!plan.values[fetch].type.is_tensor() && plan.values[fetch].producer == kNone) {
       unplanned_.push_back({absl::StrCat("output \"", plan.names.name(fetch), "\""),
-                            "it is a sequence or an optional"});
+                            "it is a sequence, a map or an optional"});
     }
   }
   return absl::OkStatus();

@@ -20,7 +20,8 @@ class Forecast {
   // `runtime`, it uses only what changes a size.
   static absl::StatusOr<std::unique_ptr<Forecast>> Make(const SequentialExecutionPlan& plan,
                                                         const Runtime& runtime,
-                                                        const FeedOutline& feeds);
+                                                        const FeedOutline& feeds,
+                                                        std::span<const SliceSize> slices = {});
 
   // Only the shapes, of every step that accepts its inputs. Every undecided If takes `branch`.
   static std::unique_ptr<Forecast> Sketch(const SequentialExecutionPlan& plan,
@@ -52,7 +53,7 @@ class Forecast {
   Forecast(const SequentialExecutionPlan& plan, const Runtime& runtime, Choices choices,
            bool sketch);
 
-  absl::Status BindAll(const FeedOutline& feeds);
+  absl::Status BindAll(const FeedOutline& feeds, std::span<const SliceSize> slices);
   absl::Status BindFrame(ExecutionFrame& frame, std::vector<Fact>& facts);
   absl::Status BindStep(ExecutionFrame& frame, StepIndex index, std::vector<Fact>& facts);
   absl::Status BindBranch(ExecutionFrame& frame, StepIndex index, std::vector<Fact>& facts);

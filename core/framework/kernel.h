@@ -95,8 +95,8 @@ class Kernel {
   KernelTraits traits_;
 };
 
-// The kernel of a node that takes or makes a sequence or an optional. No plan can size those, so
-// it runs on the host and allocates its own outputs.
+// The kernel of a dynamic operator, or of a node that takes or makes something other than tensors.
+// No plan can size those, so it runs on the host and allocates its own outputs.
 class ValueKernel : public Kernel {
  public:
   // An omitted input has no value. Inputs of a plain tensor type are lent for the call and must be

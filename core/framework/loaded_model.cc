@@ -37,7 +37,9 @@ class Loader {
     bind_time_ = FindBindTimeValues(model_, [&](const Node& node) -> const OpTraits* {
       // A caller's kernel need not be a pure function, so it runs in every request.
       if (op_set_.IsCustom(node.op_type)) return nullptr;
-      return node.subgraphs.empty() && OnTensorsOnly(node) ? &ops_.at(&node)->traits() : nullptr;
+      return node.subgraphs.empty() && HasShapeRule(node, *ops_.at(&node))
+                 ? &ops_.at(&node)->traits()
+                 : nullptr;
     });
     TENON_ASSIGN_OR_RETURN(loaded_.graph, LoadGraph(model_.graph));
     if (!unsupported_.empty()) {
@@ -52,16 +54,21 @@ class Loader {
     loaded_.fusions = model_.fusions;
     for (const auto& [id, constant] : model_.defaults) {
       loaded_.defaults[id] = loaded_.weights.Plain(*constant, Location::kHost);
-      loaded_.weights.Name(*constant, model_.values[id].name);
+      Enlist(constant, model_.values[id].name);
       if (constant->byte_size() <= kSmallDefaultBytes) loaded_.weights.MarkReadByBinding(*constant);
     }
     for (const Value& value : model_.values) {
-      if (value.constant) loaded_.weights.Name(*value.constant, value.name);
+      if (value.constant) Enlist(value.constant, value.name);
     }
     return std::move(loaded_);
   }
 
  private:
+  void Enlist(const ConstantPtr& constant, std::string_view name) {
+    loaded_.weights.Name(*constant, name);
+    if (constant->type() == DataType::kString) loaded_.strings.push_back(constant);
+  }
+
   absl::Status MakeOps(const Graph& graph) {
     for (const ValueId id : graph.outputs) AddReader(id, {nullptr, 0});
     for (const Node& node : graph.nodes) {
@@ -83,18 +90,21 @@ class Loader {
     if (ConstantOf(id) != nullptr) readers_[id].push_back(reader);
   }
 
-  bool OnTensorsOnly(const Node& node) const {
+  bool HasShapeRule(const Node& node, const Op& op) const {
     const auto plain = [&](ValueId id) {
       return id == kOmitted || model_.values[id].type.is_tensor();
     };
-    return std::ranges::all_of(node.inputs, plain) && std::ranges::all_of(node.outputs, plain);
+    return !op.traits().dynamic && std::ranges::all_of(node.inputs, plain) &&
+           std::ranges::all_of(node.outputs, plain);
   }
 
-  bool HasTinyValue(const Node& node) const {
-    const auto is_tiny = [&](ValueId id) {
-      return id != kOmitted && IsTiny(model_.values[id].type.element);
+  bool HasHostOnlyType(const Node& node) const {
+    const auto host_only = [&](ValueId id) {
+      const DataType type = id == kOmitted ? DataType::kUndefined : model_.values[id].type.element;
+      return IsTiny(type) || type == DataType::kString;
     };
-    return std::ranges::any_of(node.inputs, is_tiny) || std::ranges::any_of(node.outputs, is_tiny);
+    return std::ranges::any_of(node.inputs, host_only) ||
+           std::ranges::any_of(node.outputs, host_only);
   }
 
   absl::StatusOr<LoadedGraph> LoadGraph(const Graph& graph) {
@@ -139,7 +149,7 @@ class Loader {
 
   absl::Status LoadOperator(const Node& node, LoadedNode& loaded) {
     loaded.op = std::move(ops_.at(&node));
-    if (!OnTensorsOnly(node)) {
+    if (!HasShapeRule(node, *loaded.op)) {
       loaded.kind = NodeKind::kValues;
     } else if (std::ranges::any_of(node.outputs,
                                    [&](ValueId id) { return id != kOmitted && bind_time_[id]; })) {
@@ -163,8 +173,9 @@ class Loader {
   absl::Status ChooseKernel(const Node& node, LoadedNode& loaded) {
     const KernelInfo info = {model_, node, *loaded.op, loaded_.weights, readers_, tables_on_disk_};
     if (device_ != nullptr && loaded.kind == NodeKind::kTensors) {
-      KernelOr kernel = HasTinyValue(node) ? NotImplemented("only the CPU has types so narrow")
-                                           : device_->MakeKernel(info);
+      KernelOr kernel = HasHostOnlyType(node)
+                            ? NotImplemented("only the CPU has strings and types so narrow")
+                            : device_->MakeKernel(info);
       if (!absl::IsUnimplemented(kernel.status())) {
         loaded.on_device = true;
         TENON_ASSIGN_OR_RETURN(loaded.kernel, std::move(kernel));

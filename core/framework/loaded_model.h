@@ -68,6 +68,7 @@ struct LoadedModel {
   LoadedGraph graph;
   std::map<ValueId, const Weight*> defaults;  // Of the inputs that have an initializer.
   std::vector<FusionNote> fusions;
+  std::vector<ConstantPtr> strings;  // What the elements of string weights point into.
 };
 
 // Gives each node to `device`, which may be null, or else to `host`, and logs the reason for each

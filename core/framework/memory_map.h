@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "core/framework/allocator.h"
+#include "core/framework/blocks.h"
 
 namespace tenon {
 
@@ -35,6 +36,15 @@ struct MemoryMap {
     int32_t last = 0;
   };
 
+  // Steps that run for each slice. They are listed once, and their buffers for each that runs at
+  // once.
+  struct Region {
+    int32_t first = 0;
+    int32_t last = 0;
+    SliceSize size;
+  };
+
+  std::vector<Region> regions;
   std::vector<Step> steps;  // Those that do work, in order.
   // Two in an arena may overlap at the step that overwrites one with the other, or joins it in.
   std::vector<Buffer> buffers;

@@ -1,6 +1,7 @@
 #include "core/framework/ort_value.h"
 
 #include <algorithm>
+#include <array>
 #include <atomic>
 #include <cstring>
 #include <utility>
@@ -23,11 +24,12 @@ struct ElementStore {
 }  // namespace
 
 struct OrtValue::Impl {
-  Tensor tensor;  // A sequence uses only the type.
+  Tensor tensor;  // A sequence or a map uses only the type.
   Memory memory = Memory::kHost;
   Storage owner;
   std::shared_ptr<ElementStore> store;  // Set for a sequence.
   size_t length = 0;
+  std::array<OrtValue, 2> entries;  // Set for a map: its keys and its values.
 };
 
 struct OrtValueAccess {
@@ -53,6 +55,16 @@ const OrtValueAccess::Impl& TensorOrThrow(const OrtValue& value) {
   return OrtValueAccess::Of(value);
 }
 
+const OrtValueAccess::Impl& MapOrThrow(const OrtValue& value) {
+  if (!value.is_map()) ThrowIfError(InvalidArgument("the value is not a map"));
+  return OrtValueAccess::Of(value);
+}
+
+void RefuseStrings(DataType type) {
+  if (type == DataType::kString)
+    ThrowIfError(InvalidArgument("a tensor of strings must be made from its strings"));
+}
+
 }  // namespace
 
 absl::StatusOr<OrtValue> AllocateTensor(DataType type, const Dims& shape, HostAllocator allocate) {
@@ -74,19 +86,48 @@ Tensor OutlineOf(const OrtValue& value) {
   return tensor;
 }
 
-absl::StatusOr<OrtValue> Clone(const OrtValue& value, HostAllocator allocate) {
-  if (!value.has_value()) return value;
-  if (value.is_sequence()) {
-    std::vector<OrtValue> elements;
-    for (const OrtValue& element : value.elements()) {
-      TENON_ASSIGN_OR_RETURN(elements.emplace_back(), Clone(element, allocate));
-    }
-    return MakeSequence(value.type(), std::move(elements));
-  }
-  const Tensor& tensor = TensorOf(value);
-  TENON_ASSIGN_OR_RETURN(OrtValue clone, AllocateTensor(tensor.type, tensor.shape, allocate));
-  if (tensor.size() > 0) std::memcpy(clone.data(), tensor.data, tensor.byte_size());
+absl::StatusOr<OrtValue> MakeStrings(const Dims& shape,
+                                     absl::FunctionRef<std::string_view(int64_t)> element,
+                                     HostAllocator allocate) {
+  TENON_ASSIGN_OR_RETURN(OrtValue texts, AllocateTensor(DataType::kString, shape, allocate));
+  const Tensor tensor = TensorOf(texts);
+  const int64_t count = tensor.size();
+  size_t bytes = 0;
+  for (int64_t i = 0; i < count; ++i) bytes += Text::RecordBytes(element(i));
+  TENON_ASSIGN_OR_RETURN(Storage records, allocate(bytes));
+  auto* cursor = static_cast<char*>(records.get());
+  for (int64_t i = 0; i < count; ++i) tensor.as<Text>()[i] = Text::Write(element(i), cursor);
+  return WrapTensor(
+      tensor, std::make_shared<std::pair<OrtValue, Storage>>(std::move(texts), std::move(records)));
+}
+
+absl::StatusOr<OrtValue> Clone(const OrtValue& tensor, HostAllocator allocate) {
+  const Tensor& from = TensorOf(tensor);
+  TENON_ASSIGN_OR_RETURN(OrtValue clone, AllocateTensor(from.type, from.shape, allocate));
+  if (from.size() > 0) std::memcpy(clone.data(), from.data, from.byte_size());
   return clone;
+}
+
+absl::StatusOr<OrtValue> Detach(const OrtValue& value, HostAllocator allocate) {
+  if (!value.has_value()) return value;
+  if (value.is_tensor()) {
+    const Tensor& tensor = TensorOf(value);
+    if (tensor.type != DataType::kString) return Clone(value, allocate);
+    return MakeStrings(
+        tensor.shape, [&](int64_t i) { return tensor.as<Text>()[i].view(); }, allocate);
+  }
+  std::vector<OrtValue> parts;
+  for (const OrtValue& part :
+       value.is_map() ? std::span(OrtValueAccess::Of(value).entries) : value.elements()) {
+    TENON_ASSIGN_OR_RETURN(parts.emplace_back(), Detach(part, allocate));
+  }
+  return value.is_map() ? MakeMap(parts[0], parts[1])
+                        : MakeSequence(value.type(), std::move(parts));
+}
+
+OrtValue MakeMap(OrtValue keys, OrtValue values) {
+  return OrtValueAccess::Make(
+      {.tensor = {values.type()}, .entries = {std::move(keys), std::move(values)}});
 }
 
 OrtValue MakeSequence(DataType type, std::vector<OrtValue> elements) {
@@ -110,11 +151,13 @@ OrtValue Append(const OrtValue& sequence, OrtValue tensor) {
 }
 
 OrtValue OrtValue::Allocate(DataType type, ShapeView shape) {
+  RefuseStrings(type);
   return ValueOrThrow(AllocateTensor(type, Dims(shape)));
 }
 
 OrtValue OrtValue::Borrow(DataType type, ShapeView shape, void* data, Memory memory,
                           std::shared_ptr<void> owner) {
+  RefuseStrings(type);
   const Dims dims(shape);
   if (ValueOrThrow(ByteSize(type, dims)) > 0) {
     if (data == nullptr) ThrowIfError(InvalidArgument("a tensor of shape ", dims, " needs data"));
@@ -125,18 +168,50 @@ OrtValue OrtValue::Borrow(DataType type, ShapeView shape, void* data, Memory mem
   return WrapTensor(Tensor::Dense(type, dims, data), std::move(owner), memory);
 }
 
+OrtValue OrtValue::Strings(ShapeView shape, const std::vector<std::string>& elements) {
+  const Dims dims(shape);
+  if (ValueOrThrow(ByteSize(DataType::kString, dims)) != elements.size() * sizeof(Text)) {
+    ThrowIfError(InvalidArgument(elements.size(), " strings do not fill shape ", dims));
+  }
+  return ValueOrThrow(
+      MakeStrings(dims, [&](int64_t i) -> std::string_view { return elements[i]; }));
+}
+
+OrtValue OrtValue::Map(OrtValue keys, OrtValue values) {
+  keys.CheckHostTensorOf(keys.type());
+  values.CheckHostTensorOf(values.type());
+  if (keys.shape().size() != 1 || !std::ranges::equal(keys.shape(), values.shape())) {
+    ThrowIfError(InvalidArgument("a map needs two vectors of one length, not ",
+                                 ToString(keys.shape()), " and ", ToString(values.shape())));
+  }
+  return MakeMap(std::move(keys), std::move(values));
+}
+
 OrtValue OrtValue::Sequence(DataType type, std::vector<OrtValue> elements) {
-  for (const OrtValue& element : elements) element.CheckHostTensorOf(type);
+  for (const OrtValue& element : elements) {
+    (elements[0].is_map() ? element.map_values() : element).CheckHostTensorOf(type);
+  }
   return MakeSequence(type, std::move(elements));
 }
 
-bool OrtValue::is_tensor() const { return impl_ && !impl_->store; }
+bool OrtValue::is_tensor() const { return impl_ && !impl_->store && !is_map(); }
 bool OrtValue::is_sequence() const { return impl_ && impl_->store; }
+bool OrtValue::is_map() const { return impl_ && impl_->entries[0].has_value(); }
 DataType OrtValue::type() const { return impl_ ? impl_->tensor.type : DataType::kUndefined; }
 std::span<const int64_t> OrtValue::shape() const { return TensorOrThrow(*this).tensor.shape; }
 size_t OrtValue::byte_size() const { return TensorOrThrow(*this).tensor.byte_size(); }
 Memory OrtValue::memory() const { return TensorOrThrow(*this).memory; }
 void* OrtValue::data() const { return TensorOrThrow(*this).tensor.data; }
+
+const OrtValue& OrtValue::map_keys() const { return MapOrThrow(*this).entries[0]; }
+const OrtValue& OrtValue::map_values() const { return MapOrThrow(*this).entries[1]; }
+
+std::vector<std::string_view> OrtValue::strings() const {
+  CheckHostTensorOf(DataType::kString);
+  std::vector<std::string_view> views(impl_->tensor.size());
+  std::ranges::transform(TextsOf(impl_->tensor), views.begin(), &Text::view);
+  return views;
+}
 
 std::span<const OrtValue> OrtValue::elements() const {
   if (!is_sequence()) ThrowIfError(InvalidArgument("the value is not a sequence"));

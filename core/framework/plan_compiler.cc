@@ -1,6 +1,8 @@
 #include "core/framework/plan_compiler.h"
 
 #include <algorithm>
+#include <array>
+#include <iterator>
 #include <map>
 #include <ranges>
 #include <unordered_map>
@@ -74,6 +76,34 @@ void FindCarriedFeeds(SequentialExecutionPlan& plan, const std::vector<int>& cac
   }
 }
 
+struct RegionRead {
+  Use use = Use::kShape;  // The most that any of its nodes needs.
+  bool by_block = false;
+};
+
+// What a region reads and does not make.
+std::map<ValueId, RegionRead> ReadsOf(const std::vector<SlicedNode>& region) {
+  constexpr std::array kByNeed = {Use::kShape, Use::kStrided, Use::kDense, Use::kValue};
+  std::map<ValueId, RegionRead> reads;
+  for (const auto& [node, last, by_block] : std::views::reverse(region)) {
+    for (const ValueId id : node->outputs) reads.erase(id);
+    for (size_t i = 0; i < node->inputs.size(); ++i) {
+      if (node->inputs[i] == kOmitted) continue;
+      RegionRead& read = reads[node->inputs[i]];
+      read.use = *std::max(std::ranges::find(kByNeed, read.use),
+                           std::ranges::find(kByNeed, node->uses[i]));
+      read.by_block |= by_block.contains(i);
+    }
+  }
+  return reads;
+}
+
+SequentialExecutionPlan Scheduled(SequentialExecutionPlan plan) {
+  const StepOrder order = ScheduleStreams(plan);
+  PlanAllocations(plan, order);
+  return plan;
+}
+
 // Turns nodes into steps: prunes, chooses aliases, inserts copies and cuts segments.
 class StepBuilder {
  public:
@@ -88,13 +118,26 @@ class StepBuilder {
     for (const auto& fetch : signature.fetches) {
       readers_[outputs[fetch.output]] = {.elements = true, .dense = true};
     }
-    const std::vector<const LoadedNode*> nodes = Prune(graph);
+    std::vector<const LoadedNode*> nodes;
+    nodes.reserve(graph.nodes.size());
+    for (const LoadedNode& node : graph.nodes) nodes.push_back(&node);
+    Prune(nodes);
     for (size_t i = 0; i < graph.inputs.size(); ++i) {
       const ValueId id = graph.inputs[i];
       const Location location = LocationOn(signature.feeds[i] == Memory::kDevice);
       plan_.feeds.push_back(readers_.contains(id) ? Define(id, location, AllocKind::kFeed) : kNone);
     }
-    for (const LoadedNode* node : nodes) AddNode(*node);
+    std::map<const LoadedNode*, std::vector<SlicedNode>> regions;
+    auto sliced = signature.sliced.begin();
+    for (const LoadedNode* node : nodes) {
+      if (sliced == signature.sliced.end() || sliced->node != node) {
+        AddNode(*node);
+        continue;
+      }
+      AddNode(*node, /*only_shapes=*/true);
+      regions[sliced->last].push_back(*sliced);
+      if ((sliced++)->last == node) AddRegion(regions[node]);
+    }
     for (const Signature::Fetch& fetch : signature.fetches) {
       AddFetch(outputs[fetch.output], fetch.memory == Memory::kDevice);
     }
@@ -110,17 +153,18 @@ class StepBuilder {
            });
   }
 
-  std::vector<Use> UsesOf(const LoadedNode& node) const {
+  std::vector<Use> UsesOf(const LoadedNode& node, bool only_shapes = false) const {
     std::vector<Use> uses = node.uses;
-    if (GivesOnlyShapes(node)) {
+    if (only_shapes || GivesOnlyShapes(node)) {
       std::ranges::replace_if(uses, [](Use use) { return use != Use::kValue; }, Use::kShape);
     }
     return uses;
   }
 
-  std::vector<const LoadedNode*> Prune(const LoadedGraph& graph) {
+  void Prune(std::vector<const LoadedNode*>& nodes) {
     std::vector<const LoadedNode*> needed;
-    for (const LoadedNode& node : std::views::reverse(graph.nodes)) {
+    for (const LoadedNode* const candidate : std::views::reverse(nodes)) {
+      const LoadedNode& node = *candidate;
       if (std::ranges::none_of(node.outputs, [&](ValueId id) { return readers_.contains(id); })) {
         continue;
       }
@@ -135,18 +179,59 @@ class StepBuilder {
         (node.on_device ? readers.on_device : readers.on_host) = true;
       }
     }
-    std::ranges::reverse(needed);
-    return needed;
+    nodes.assign(needed.rbegin(), needed.rend());
   }
 
-  void AddNode(const LoadedNode& node) {
+  // The region's nodes have been added for their shapes. This adds the step that runs them.
+  void AddRegion(const std::vector<SlicedNode>& region) {
+    const LoadedNode& last = *region.back().node;
+    StepBuilder slice(model_, {.verify = plan_.options.verify});
+    std::vector<ValueId> results;
+    for (const ValueId id : last.outputs) {
+      if (!readers_.contains(id) || !readers_.at(id).elements) continue;
+      results.push_back(id);
+      slice.readers_[id] = {.elements = true, .dense = true};
+    }
+    std::vector<const LoadedNode*> nodes(region.size());
+    std::ranges::transform(region, nodes.begin(), &SlicedNode::node);
+    slice.Prune(nodes);
+
+    std::vector<ValueIndex> inputs;
+    std::vector<Use> uses;
+    std::vector<ValueId> cut;
+    for (const auto& [id, read] : ReadsOf(region)) {
+      if (model_.values[id].weight_shape && !read.by_block) continue;
+      slice.plan_.feeds.push_back(slice.Define(id, Location::kHost, AllocKind::kFeed));
+      inputs.push_back(Bring(id, false));
+      uses.push_back(read.use);
+      if (read.by_block) cut.push_back(id);
+    }
+    for (const LoadedNode* node : nodes) {
+      slice.AddNode(*node);
+      std::ranges::remove_copy(node->outputs, std::back_inserter(cut), kOmitted);
+    }
+    for (const ValueId id : results) slice.AddFetch(id, false);
+    slice.plan_.wholes.assign(slice.plan_.values.size(), kNone);
+    for (const ValueId id : cut) slice.plan_.wholes[slice.home_.at(id)] = Bring(id, false);
+
+    Step step = {.kind = StepKind::kSliced, .node = &last};
+    step.subplans.push_back(Scheduled(std::move(slice.plan_)));
+    std::vector<ValueIndex> outputs(results.size());
+    std::ranges::transform(results, outputs.begin(), [&](ValueId id) {
+      return Define(id, Location::kHost, AllocKind::kArena);
+    });
+    step.scratch = AddValue("slices", {DataType::kUint8}, Location::kHost, AllocKind::kArena);
+    AddStep(std::move(step), inputs, uses, outputs);
+  }
+
+  void AddNode(const LoadedNode& node, bool only_shapes = false) {
     Step step = {.node = &node, .on_device = node.on_device};
-    std::vector<Use> uses = UsesOf(node);
+    std::vector<Use> uses = UsesOf(node, only_shapes);
     for (const LoadedGraph& subgraph : node.subgraphs) {
       step.subplans.push_back(
           CompilePlan(model_, subgraph, UsualSignature(subgraph), plan_.options));
     }
-    step.kind = KindOf(step);
+    step.kind = only_shapes ? StepKind::kShapes : KindOf(step);
     if (step.kind == StepKind::kBranch) DemandWhatBranchesWatch(step, uses);
     const bool reshapes =
         step.kind == StepKind::kAlias && node.op->traits().aliasing == Aliasing::kReshape;
@@ -352,10 +437,7 @@ Signature UsualSignature(const LoadedGraph& graph) {
 
 SequentialExecutionPlan CompilePlan(const LoadedModel& model, const LoadedGraph& graph,
                                     const Signature& signature, const PlanOptions& options) {
-  SequentialExecutionPlan plan = StepBuilder(model, options).Build(graph, signature);
-  const StepOrder order = ScheduleStreams(plan);
-  PlanAllocations(plan, order);
-  return plan;
+  return Scheduled(StepBuilder(model, options).Build(graph, signature));
 }
 
 }  // namespace tenon

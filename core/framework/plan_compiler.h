@@ -8,6 +8,15 @@
 
 namespace tenon {
 
+// A node of a sliced region, which goes by its last.
+struct SlicedNode {
+  const LoadedNode* node = nullptr;
+  const LoadedNode* last = nullptr;
+  ByBlock by_block;
+
+  auto operator<=>(const SlicedNode&) const = default;
+};
+
 // What a plan is compiled for.
 struct Signature {
   struct Fetch {
@@ -18,8 +27,9 @@ struct Signature {
 
   std::vector<Memory> feeds;  // One for each input of the graph.
   std::vector<Fetch> fetches;
-  Variant variant;          // The graph must have it.
-  std::vector<int> cached;  // Carried inputs that are views of a cache.
+  Variant variant;                 // The graph must have it.
+  std::vector<int> cached;         // Carried inputs that are views of a cache.
+  std::vector<SlicedNode> sliced;  // In order.
 
   auto operator<=>(const Signature&) const = default;
 };

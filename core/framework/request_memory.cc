@@ -37,12 +37,19 @@ absl::Status RequestMemory::Cede(Claim& lasting, size_t bytes) {
   return absl::OkStatus();
 }
 
+void RequestMemory::KeepStrings(std::span<const OrtValue> values) {
+  for (const OrtValue& value : values) {
+    if (value.type() == DataType::kString) strings_.push_back(value);
+  }
+}
+
 void RequestMemory::BeginRequest() {
   dynamic_ = {};
   refused_ = 0;
 }
 
 void RequestMemory::EndRequest() {
+  strings_.clear();
   for (const Location location : kLocations) {
     const auto bytes = static_cast<int64_t>(std::exchange(outputs_[location], 0));
     if (bytes > 0) Count(&MemoryUse::output_bytes, location, -bytes);

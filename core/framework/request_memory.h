@@ -2,12 +2,15 @@
 
 #include <cstddef>
 #include <functional>
+#include <span>
 #include <utility>
+#include <vector>
 
 #include "core/framework/allocator.h"
 #include "core/framework/budget.h"
 #include "core/framework/memory_counters.h"
 #include "core/framework/runtime.h"
+#include "tenon/ort_value.h"
 
 namespace tenon {
 
@@ -35,6 +38,10 @@ class RequestMemory {
   // Obtains bytes for a Holding, which holds them from then on.
   absl::Status Cede(Claim& lasting, size_t bytes);
 
+  // Holds those that are strings until the request ends, since any tensor may come to point at
+  // them.
+  void KeepStrings(std::span<const OrtValue> values);
+
   void BeginRequest();
   void EndRequest();
 
@@ -58,6 +65,7 @@ class RequestMemory {
   PerLocation<size_t> outputs_;
   PerLocation<size_t> dynamic_;
   size_t refused_ = 0;
+  std::vector<OrtValue> strings_;
 };
 
 }  // namespace tenon

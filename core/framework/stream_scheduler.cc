@@ -31,7 +31,7 @@ int StreamsAllowed(const SequentialExecutionPlan& plan, const Region& region) {
   // A step that runs a frame of its own, or allocates, needs the calling thread.
   const bool needs_caller = std::ranges::any_of(region.steps, [&](StepIndex index) {
     const StepKind kind = plan.steps[index].kind;
-    return kind == StepKind::kBranch || kind == StepKind::kDynamic;
+    return kind == StepKind::kBranch || kind == StepKind::kDynamic || kind == StepKind::kSliced;
   });
   if (needs_caller) return 1;
   return std::min(kMaxStreams,

@@ -1,6 +1,9 @@
 #include "core/framework/weight_store.h"
 
 #include <algorithm>
+#include <atomic>
+#include <exception>
+#include <mutex>
 #include <span>
 #include <utility>
 
@@ -8,6 +11,11 @@
 
 namespace tenon {
 namespace {
+
+constexpr size_t kLightStagingBytes = 2 * kReadChunkBytes;
+constexpr size_t kHugePageBytes = size_t{2} << 20;
+// More would only wait for memory.
+constexpr int kMostThreads = 8;
 
 absl::Status Upload(const DeviceProvider& device, const Constant& constant, std::byte* address) {
   std::vector<std::byte> buffer(std::min(constant.byte_size(), kReadChunkBytes));
@@ -73,13 +81,35 @@ void WeightStore::MarkReadByBinding(const Constant& constant) {
   });
 }
 
-absl::Status WeightStore::Fill() {
+absl::Status WeightStore::PackAll(std::span<const Source> sources, int threads) {
+  std::mutex mutex;
+  absl::Status status;
+  std::exception_ptr thrown;
+  std::atomic<size_t> next = 0;
+  ThreadPool({.threads = threads}).For(threads, [&](int64_t /*task*/, int /*worker*/) {
+    try {
+      for (size_t i = next++; i < sources.size(); i = next++) {
+        const Weight& weight = *sources[i].weight;
+        const absl::Status packed =
+            At(weight.name, sources[i].pack(static_cast<std::byte*>(weight.data)));
+        if (packed.ok()) continue;
+        next = sources.size();
+        const std::lock_guard lock(mutex);
+        status.Update(packed);
+      }
+    } catch (const std::bad_alloc&) {
+      next = sources.size();
+      const std::lock_guard lock(mutex);
+      thrown = std::current_exception();
+    }
+  });
+  if (thrown) std::rethrow_exception(thrown);
+  return status;
+}
+
+absl::Status WeightStore::Fill(int threads) {
   numbers_.clear();
   std::vector<Source> sources = std::move(sources_);
-  // Those that take most to make go first, while few pages of the block have been touched.
-  std::ranges::stable_sort(sources, std::greater(), [](const Source& source) {
-    return source.staging_bytes / (2 * kReadChunkBytes);
-  });
   PerLocation<std::byte*> bases;
   for (const Source& source : sources) {
     const Location location = source.weight->location;
@@ -90,11 +120,26 @@ absl::Status WeightStore::Fill() {
                                  : device_->Allocate(location, bytes_[location]));
       bases[location] = static_cast<std::byte*>(blocks_.back().get());
     }
-    std::byte* const address = bases[location] + source.weight->offset;
-    TENON_RETURN_IF_ERROR(At(source.weight->name, source.pack(address)));
-    source.weight->data = address;
+    source.weight->data = bases[location] + source.weight->offset;
   }
-  return absl::OkStatus();
+
+  // Those that take most to make go first and alone, while few pages have been touched. Threads
+  // share the next ones for as long as the pages still untouched make room for their staging, so
+  // the peak is that of one thread.
+  std::ranges::stable_sort(sources, std::greater(), [](const Source& source) {
+    return source.staging_bytes / kLightStagingBytes;
+  });
+  threads = device_ != nullptr ? 1 : std::min(threads, kMostThreads);
+  const auto light = std::ranges::find_if(
+      sources, [](const Source& source) { return source.staging_bytes < kLightStagingBytes; });
+  auto tail = sources.end();
+  for (size_t untouched = 0;
+       tail != light && untouched < threads * (kLightStagingBytes + kHugePageBytes);) {
+    untouched += (--tail)->weight->bytes;
+  }
+  TENON_RETURN_IF_ERROR(PackAll({sources.begin(), light}, 1));
+  if (light != tail) TENON_RETURN_IF_ERROR(PackAll({light, tail}, threads));
+  return PackAll({tail, sources.end()}, 1);
 }
 
 absl::Status WeightStore::FillForBinding() {

@@ -4,6 +4,7 @@
 #include <deque>
 #include <functional>
 #include <map>
+#include <span>
 #include <string>
 #include <string_view>
 #include <tuple>
@@ -32,7 +33,7 @@ struct Weight {
 };
 
 // Owns a model's weights, each form of each constant once. Kernels first say what they want, which
-// costs nothing, so the total is known before a byte is read. One thread then fills the store, and
+// costs nothing, so the total is known before a byte is read. The store is then filled, and
 // it never changes afterwards. Constants must live until then.
 class WeightStore {
  public:
@@ -55,7 +56,7 @@ class WeightStore {
 
   // Reads everything, into one allocation for each location: a GPU rounds each large one up to
   // 2 MiB, which would add a third to a typical model.
-  absl::Status Fill();
+  absl::Status Fill(int threads = 1);
   // Instead, for a model that will be planned but not run: reads only what binding does.
   absl::Status FillForBinding();
 
@@ -74,6 +75,7 @@ class WeightStore {
 
   const Weight* Add(const Constant& constant, Location location, std::string_view format,
                     size_t bytes, size_t staging_bytes, Pack pack);
+  static absl::Status PackAll(std::span<const Source> sources, int threads);
   template <typename Visit>
   void ForEachForm(const Constant& constant, Visit visit);
 

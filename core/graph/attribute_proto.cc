@@ -24,14 +24,6 @@ AttributeProto::AttributeType TypeOf(const AttributeProto& proto) {
   return AttributeProto::INTS;
 }
 
-// Null unless the attribute is a T or a list of them.
-template <typename T>
-ConstantPtr FromNumbers(const Attribute& attribute) {
-  if (const auto* scalar = std::get_if<T>(&attribute)) return Constant::Of<T>({}, {*scalar});
-  const auto* list = std::get_if<std::vector<T>>(&attribute);
-  return list != nullptr ? Constant::Of<T>({std::ssize(*list)}, *list) : nullptr;
-}
-
 }  // namespace
 
 absl::StatusOr<Attribute> DecodeAttribute(const AttributeProto& proto, ModelFile& file) {
@@ -104,10 +96,7 @@ absl::StatusOr<ConstantPtr> ConstantOf(const Node& node) {
   if (!name.starts_with("value") && name != "sparse_value") {
     return InvalidModel("attribute \"", name, "\" is unknown");
   }
-  if (const auto* tensor = std::get_if<ConstantPtr>(&attribute)) return *tensor;
-  if (ConstantPtr integers = FromNumbers<int64_t>(attribute)) return integers;
-  if (ConstantPtr floats = FromNumbers<float>(attribute)) return floats;
-  if (name.starts_with("value_string")) return NotImplemented("strings are not supported");
+  if (ConstantPtr constant = AsConstant(attribute)) return constant;
   return InvalidModel("attribute \"", name, "\" has the wrong type");
 }
 

@@ -4,6 +4,7 @@
 #include <functional>
 #include <memory>
 #include <span>
+#include <string>
 #include <vector>
 
 #include "core/common/dims.h"
@@ -17,7 +18,7 @@ inline constexpr size_t kReadChunkBytes = size_t{1} << 20;
 
 // A dense tensor that is fixed at load. Its elements may still be in the file, or be derived from
 // another constant's, so that a weight is resident only in the form that its kernel wants.
-// It can be read only while the model loads, by one thread at a time.
+// It can be read only while the model loads. Several threads may read it at once.
 class Constant {
  public:
   // Fills `out` with the bytes that start at `offset`. Both are whole elements.
@@ -71,5 +72,8 @@ class FileConstant final : public Constant {
 };
 
 using ConstantPtr = std::shared_ptr<const Constant>;
+
+// Its elements are Texts, which are valid while it lives. `shape` must hold as many as there are.
+ConstantPtr ConstantOfStrings(const Dims& shape, const std::vector<std::string>& strings);
 
 }  // namespace tenon

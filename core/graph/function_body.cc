@@ -95,7 +95,7 @@ absl::StatusOr<std::vector<Node>> InlineStandardBody(Model& model, const Node& n
   return InlineFunction(model, *body, call, node);
 }
 
-absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node, int inputs,
+absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node,
                                              std::string_view statements) {
   onnx::FunctionProto body;
   const std::string text =
@@ -104,7 +104,7 @@ absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node, int
     return absl::InternalError(parsed.ErrorMessage());
   }
   onnx::NodeProto call;
-  for (int i = 0; i < inputs; ++i) body.add_input(absl::StrCat("x", i));
+  for (size_t i = 0; i < node.inputs.size(); ++i) body.add_input(absl::StrCat("x", i));
   for (size_t i = 0; i < node.outputs.size(); ++i) body.add_output(absl::StrCat("y", i));
   for (size_t i = 0; i < node.inputs.size(); ++i) call.add_input();
   for (size_t i = 0; i < node.outputs.size(); ++i) call.add_output();

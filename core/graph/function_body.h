@@ -15,9 +15,9 @@ bool HasStandardBody(const Node& node);
 // In both, the node's inputs must have types, and the last nodes of the result make its outputs.
 absl::StatusOr<std::vector<Node>> InlineStandardBody(Model& model, const Node& node);
 
-// `statements` are in ONNX's textual syntax, of opset 23. They make y0, y1 and so on from x0 to
-// the last of `inputs`, which the node may omit.
-absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node, int inputs,
+// `statements` are in ONNX's textual syntax, of opset 23. They make the node's outputs, y0, y1 and
+// so on, from its inputs, x0, x1 and so on.
+absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node,
                                              std::string_view statements);
 
 }  // namespace tenon

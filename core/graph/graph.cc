@@ -6,6 +6,29 @@
 
 namespace tenon {
 
+ConstantPtr AsConstant(const Attribute& attribute) {
+  const auto of = []<typename T>(const Dims& shape, const std::vector<T>& elements) {
+    if constexpr (std::is_same_v<T, std::string>) {
+      return ConstantOfStrings(shape, elements);
+    } else {
+      return Constant::Of(shape, elements);
+    }
+  };
+  return std::visit(
+      [&]<typename T>(const T& value) -> ConstantPtr {
+        if constexpr (std::is_same_v<T, ConstantPtr>) {
+          return value;
+        } else if constexpr (std::is_same_v<T, ValueType>) {
+          return nullptr;
+        } else if constexpr (std::is_arithmetic_v<T> || std::is_same_v<T, std::string>) {
+          return of({}, std::vector{value});
+        } else {
+          return of({std::ssize(value)}, value);
+        }
+      },
+      attribute);
+}
+
 ValueId Model::AddValue(Value value) {
   values.push_back(std::move(value));
   return static_cast<ValueId>(values.size() - 1);

@@ -30,6 +30,9 @@ using Attribute =
     std::variant<int64_t, float, std::string, std::vector<int64_t>, std::vector<float>,
                  std::vector<std::string>, ConstantPtr, ValueType>;
 
+// A scalar, a vector or the tensor that it is. Null for a type.
+ConstantPtr AsConstant(const Attribute& attribute);
+
 struct Graph;
 
 struct Node {

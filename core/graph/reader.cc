@@ -226,6 +226,9 @@ class Reader {
   absl::Status AddNodes(const NodeProtos& protos, Scope& scope, Graph& graph) {
     past_limit_ = scope.depth > kMaxNesting;
     if (past_limit_) return NestedTooDeeply();
+    past_limit_ = (node_count_ += protos.size()) > kMaxNodes;
+    if (past_limit_)
+      return NotImplemented("the model has more than the limit of ", kMaxNodes, " nodes");
     std::vector<Node> nodes(protos.size());
     for (int i = 0; i < protos.size(); ++i) {
       TENON_RETURN_IF_ERROR(Declare(protos[i], scope, nodes[i]));
@@ -387,6 +390,7 @@ class Reader {
   Model& model_;
   Opsets opsets_;
   std::map<FunctionKey, Function> functions_;
+  int64_t node_count_ = 0;
   size_t inlined_bytes_ = 0;
   bool past_limit_ = false;  // The failure is the whole model's, so it names no enclosing node.
 };

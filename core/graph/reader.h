@@ -17,6 +17,9 @@ inline constexpr int kMaxOpset = 27;
 // How deep subgraphs and calls of local functions may nest, taken together.
 inline constexpr int kMaxNesting = 64;
 
+// The most nodes, counting those of subgraphs and of each call of a local function.
+inline constexpr int64_t kMaxNodes = 2'000'000;
+
 // The most memory that the inlined bodies of local functions may take: about half a million nodes.
 inline constexpr size_t kMaxInlinedBytes = size_t{256} << 20;
 

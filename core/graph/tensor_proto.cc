@@ -7,6 +7,7 @@
 #include <vector>
 
 #include "core/common/shape.h"
+#include "core/common/text.h"
 #include "core/common/tiny_types.h"
 #include "core/graph/packed_constant.h"
 
@@ -67,6 +68,16 @@ Constant::Reader AsBooleans(Constant::Reader read) {
   };
 }
 
+absl::StatusOr<ConstantPtr> DecodeStrings(const onnx::TensorProto& proto) {
+  const Dims shape = ShapeOf(proto.dims());
+  TENON_RETURN_IF_ERROR(StoredBytes(DataType::kString, shape).status());
+  if (shape.Product() != proto.string_data_size()) {
+    return InvalidModel("size mismatch: a tensor of shape ", shape, " has ",
+                        proto.string_data_size(), " strings");
+  }
+  return ConstantOfStrings(shape, {proto.string_data().begin(), proto.string_data().end()});
+}
+
 // The row-major position of each value. Indices are either such positions or rows of coordinates.
 absl::StatusOr<std::vector<int64_t>> Positions(const Constant& indices, int64_t count,
                                                const Dims& shape) {
@@ -110,6 +121,7 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto) {
     return NotImplemented("only a model's tensors may have external data");
   }
   TENON_ASSIGN_OR_RETURN(const DataType type, DecodeDataType(proto.data_type()));
+  if (type == DataType::kString) return DecodeStrings(proto);
   const auto elements = std::make_shared<const Bytes>(Elements(proto, type));
   const auto read = [elements](size_t offset, std::span<std::byte> out) {
     return ByteSource::Borrow(*elements).read(offset, out);
@@ -121,6 +133,7 @@ absl::StatusOr<ConstantPtr> DecodeTensor(const onnx::TensorProto& proto, const B
   TENON_ASSIGN_OR_RETURN(const size_t bytes, DeclaredBytes(proto));
   const auto type = static_cast<DataType>(proto.data_type());
   const Dims shape = ShapeOf(proto.dims());
+  if (type == DataType::kString) return InvalidModel("strings cannot be raw or external data");
   if (raw.size != bytes) {
     return InvalidModel("size mismatch: a ", type, " tensor of shape ", shape, " takes ", bytes,
                         " bytes, but its data has ", raw.size);
@@ -142,6 +155,11 @@ void EncodeHeader(const Constant& constant, onnx::TensorProto& proto) {
 
 absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto) {
   EncodeHeader(constant, proto);
+  if (constant.type() == DataType::kString) {
+    TENON_ASSIGN_OR_RETURN(const std::vector<Text> texts, constant.Values<Text>());
+    for (const Text text : texts) proto.add_string_data(std::string(text.view()));
+    return absl::OkStatus();
+  }
   const Constant stored = AsStored(constant);
   proto.mutable_raw_data()->resize(stored.byte_size());
   return stored.Read(0, std::as_writable_bytes(std::span(*proto.mutable_raw_data())));
@@ -149,6 +167,7 @@ absl::Status EncodeTensor(const Constant& constant, onnx::TensorProto& proto) {
 
 absl::StatusOr<ConstantPtr> Densify(const onnx::SparseTensorProto& proto, const Constant& values,
                                     const Constant& indices) {
+  if (values.type() == DataType::kString) return NotImplemented("sparse strings are not supported");
   const Dims shape = ShapeOf(proto.dims());
   TENON_ASSIGN_OR_RETURN(const size_t dense_bytes, StoredBytes(values.type(), shape));
   if (dense_bytes > kMaxDensifiedBytes) {

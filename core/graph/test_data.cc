@@ -35,10 +35,40 @@ absl::StatusOr<StoredValue> Decode(const onnx::TensorProto& proto) {
   return StoredValue{proto.name(), StoredValue::Kind::kTensor, {std::move(tensor)}};
 }
 
+// The values are stored as a sequence of scalars, which merging joins.
+absl::StatusOr<StoredValue> Decode(const onnx::MapProto& proto) {
+  const bool by_name = proto.key_type() == onnx::TensorProto::STRING;
+  onnx::TensorProto values;
+  values.set_data_type(onnx::TensorProto::FLOAT);
+  std::string raw;
+  for (const onnx::TensorProto& scalar : proto.values().tensor_values()) {
+    values.MergeFrom(scalar);
+    raw += scalar.raw_data();
+  }
+  values.set_raw_data(raw);
+  values.clear_dims();
+  values.add_dims(by_name ? proto.string_keys_size() : proto.keys_size());
+  const Dims shape = {values.dims(0)};
+  StoredValue map = {proto.name(), StoredValue::Kind::kMap};
+  map.tensors.push_back(
+      by_name ? ConstantOfStrings(shape, {proto.string_keys().begin(), proto.string_keys().end()})
+              : Constant::Of(shape, std::vector(proto.keys().begin(), proto.keys().end())));
+  TENON_ASSIGN_OR_RETURN(map.tensors.emplace_back(), DecodeTensor(values));
+  return map;
+}
+
 absl::StatusOr<StoredValue> Decode(const onnx::SequenceProto& proto) {
+  if (proto.elem_type() == onnx::SequenceProto::MAP) {
+    StoredValue maps = {proto.name(), StoredValue::Kind::kSequenceOfMaps};
+    for (const onnx::MapProto& map : proto.map_values()) {
+      TENON_ASSIGN_OR_RETURN(const StoredValue one, Decode(map));
+      maps.tensors.insert(maps.tensors.end(), one.tensors.begin(), one.tensors.end());
+    }
+    return maps;
+  }
   if (proto.elem_type() != onnx::SequenceProto::UNDEFINED &&
       proto.elem_type() != onnx::SequenceProto::TENSOR) {
-    return NotImplemented("only sequences of dense tensors are implemented");
+    return NotImplemented("only sequences of dense tensors or of maps are implemented");
   }
   StoredValue value = {proto.name(), StoredValue::Kind::kSequence};
   for (const onnx::TensorProto& tensor : proto.tensor_values()) {
@@ -73,7 +103,8 @@ absl::StatusOr<StoredValue> Parse(std::string_view bytes) {
 absl::StatusOr<StoredValue> ReadValue(const std::filesystem::path& file, const ValueType& type) {
   TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(file));
   if (type.optional) return Parse<onnx::OptionalProto>(bytes);
-  return type.sequence ? Parse<onnx::SequenceProto>(bytes) : Parse<onnx::TensorProto>(bytes);
+  if (type.sequence) return Parse<onnx::SequenceProto>(bytes);
+  return type.is_map() ? Parse<onnx::MapProto>(bytes) : Parse<onnx::TensorProto>(bytes);
 }
 
 absl::StatusOr<StoredValue> DecodeListEntry(const google::protobuf::UnknownFieldSet& fields) {

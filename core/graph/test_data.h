@@ -16,15 +16,15 @@ namespace tenon {
 
 // An input or an expected output. It keeps no hold on its file.
 struct StoredValue {
-  enum class Kind { kTensor, kSequence, kNothing };
+  enum class Kind { kTensor, kMap, kSequence, kSequenceOfMaps, kNothing };
 
   std::string name;  // May be empty.
   Kind kind = Kind::kTensor;
-  std::vector<ConstantPtr> tensors;
+  std::vector<ConstantPtr> tensors;  // A map has two: its keys and its values.
 };
 
-// Reads a TensorProto, SequenceProto or OptionalProto. Their bytes do not say which, so `declared`
-// does.
+// Reads a TensorProto, MapProto, SequenceProto or OptionalProto. Their bytes do not say which, so
+// `declared` does.
 absl::StatusOr<StoredValue> ReadValueFile(const std::filesystem::path& file,
                                           const ValueType& declared);
 

@@ -22,8 +22,14 @@ absl::StatusOr<ValueType> DecodeType(const onnx::TypeProto& proto) {
     case onnx::TypeProto::VALUE_NOT_SET:
     case onnx::TypeProto::kTensorType:
       break;
-    case onnx::TypeProto::kMapType:
-      return NotImplemented("maps are not supported");
+    case onnx::TypeProto::kMapType: {
+      const onnx::TypeProto::Map& map = inner.map_type();
+      if (!map.value_type().has_tensor_type()) return NotImplemented("a map may hold only scalars");
+      TENON_ASSIGN_OR_RETURN(type.key, DecodeDataType(map.key_type()));
+      TENON_ASSIGN_OR_RETURN(type.element,
+                             DecodeDataType(map.value_type().tensor_type().elem_type()));
+      return type;
+    }
     case onnx::TypeProto::kSequenceType:
     case onnx::TypeProto::kOptionalType:
       return NotImplemented("nested sequences and optionals are not supported");
@@ -54,6 +60,10 @@ onnx::TypeProto::Tensor& EncodeType(const ValueType& type, onnx::TypeProto& prot
   onnx::TypeProto* inner = &proto;
   if (type.optional) inner = inner->mutable_optional_type()->mutable_elem_type();
   if (type.sequence) inner = inner->mutable_sequence_type()->mutable_elem_type();
+  if (type.is_map()) {
+    inner->mutable_map_type()->set_key_type(static_cast<int32_t>(type.key));
+    inner = inner->mutable_map_type()->mutable_value_type();
+  }
   inner->mutable_tensor_type()->set_elem_type(static_cast<int32_t>(type.element));
   return *inner->mutable_tensor_type();
 }

@@ -208,6 +208,7 @@ class Writer {
   }
 
   absl::Status EncodeWeight(const Constant& constant, onnx::TensorProto& proto) {
+    if (constant.type() == DataType::kString) return EncodeTensor(constant, proto);
     const Constant stored = AsStored(constant);
     const size_t bytes = stored.byte_size();
     if (bytes <= room_) {

@@ -11,7 +11,7 @@ namespace tenon {
 using enum UnaryFunction;
 
 UnaryOp::UnaryOp(NodeReader& node, UnaryFunction function, TypeClass types)
-    : Op({.in_place_inputs = {0}}), function_(function), types_(types) {
+    : Op({.in_place_inputs = {0}, .elementwise = true}), function_(function), types_(types) {
   if (node.op_type() == "Elu") {
     alpha_ = node.Float("alpha", 1);
     beta_ = 1;
@@ -50,7 +50,7 @@ absl::Status UnaryOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
   return absl::OkStatus();
 }
 
-ClipOp::ClipOp(NodeReader& node) : Op({.in_place_inputs = {0}}) {
+ClipOp::ClipOp(NodeReader& node) : Op({.in_place_inputs = {0}, .elementwise = true}) {
   using Limits = std::numeric_limits<float>;
   const bool has_attributes = node.opset() < 11;
   low_ = has_attributes ? node.Float("min", Limits::lowest()) : -Limits::infinity();

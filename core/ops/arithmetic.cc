@@ -18,7 +18,7 @@ absl::Status BroadcastAll(Args inputs, Dims& shape) {
 }  // namespace
 
 BinaryOp::BinaryOp(NodeReader& node, BinaryFunction function, TypeClass types)
-    : Op({.in_place_inputs = node.has_input(2) ? InputSet() : InputSet{0, 1}}),
+    : Op({.in_place_inputs = node.has_input(2) ? InputSet() : InputSet{0, 1}, .elementwise = true}),
       function_(function == kMod && node.Flag("fmod", false) ? kFmod : function),
       types_(types) {
   if (function == kShiftLeft) {
@@ -71,7 +71,7 @@ std::span<const OpRow> ArithmeticOps() {
       {"BitwiseOr", {2, 2}, {1, 1}, New<BinaryOp, kBitwiseOr, TypeClass::kInteger>},
       {"BitwiseXor", {2, 2}, {1, 1}, New<BinaryOp, kBitwiseXor, TypeClass::kInteger>},
       {"Div", {2, 2}, {1, 1}, New<BinaryOp, kDiv>},
-      {"Equal", {2, 2}, {1, 1}, New<BinaryOp, kEqual, TypeClass::kNumberOrBool>},
+      {"Equal", {2, 2}, {1, 1}, New<BinaryOp, kEqual, TypeClass::kComparable>},
       {"Greater", {2, 2}, {1, 1}, New<BinaryOp, kGreater>},
       {"GreaterOrEqual", {2, 2}, {1, 1}, New<BinaryOp, kGreaterOrEqual>},
       {"Less", {2, 2}, {1, 1}, New<BinaryOp, kLess>},

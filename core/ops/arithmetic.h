@@ -27,7 +27,7 @@ class BinaryOp : public Op {
 
 class WhereOp : public Op {
  public:
-  explicit WhereOp(NodeReader& /*node*/) : Op({.in_place_inputs = {1, 2}}) {}
+  explicit WhereOp(NodeReader& /*node*/) : Op({.in_place_inputs = {1, 2}, .elementwise = true}) {}
 
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;

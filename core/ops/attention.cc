@@ -56,6 +56,25 @@ absl::Status AttentionOp::InferShapes(Args inputs, std::span<Dims> outputs) cons
   return absl::OkStatus();
 }
 
+// Along the batch, where there is nothing to it but queries, keys, values and masks.
+ByBlock AttentionOp::InputsAlong(int axis, Args inputs, const Dims& output) const {
+  const AttentionLayout layout = *LayOut(inputs);
+  if (axis != 0 || output_axes_.batch != 0 || kv_axes_.batch != 0 || layout.past_key.exists())
+    return {};
+  ByBlock cut;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!inputs.has(i)) continue;
+    const std::array operands = {&layout.query, &layout.key, &layout.value, &layout.bias,
+                                 &layout.keep};
+    const auto* const operand = std::ranges::find(operands, i, &HeadLayout::argument);
+    if (operand == operands.end()) return {};
+    if ((*operand)->batch.size == 1) continue;
+    if (inputs[i].rank() == 0 || inputs[i].shape[0] != output[0]) return {};
+    cut.insert(i);
+  }
+  return cut;
+}
+
 void AttentionOp::LayOutResults(Args outputs, AttentionLayout& layout) const {
   layout.output = layout.joined ? *HeadLayout::OfJoined(outputs, 0, layout.sizes.heads)
                                 : HeadLayout::Of(outputs, 0, output_axes_);

@@ -15,6 +15,7 @@ namespace tenon {
 class AttentionOp : public Op {
  public:
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override;
 
   // Checks the inputs' shapes, and follows their strides.
   virtual absl::StatusOr<AttentionLayout> LayOut(Args inputs) const = 0;

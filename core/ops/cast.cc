@@ -22,7 +22,8 @@ class BitCastOp final : public CastOp {
 
 }  // namespace
 
-CastOp::CastOp(NodeReader& node) : Op({.shape_inputs = {1}, .in_place_inputs = {0}}) {
+CastOp::CastOp(NodeReader& node)
+    : Op({.shape_inputs = {1}, .in_place_inputs = {0}, .elementwise = true}) {
   using enum TinyRounding::Power;
   rounding_ = {node.Flag("saturate", true),
                node.Choice<TinyRounding::Power>(
@@ -39,6 +40,9 @@ absl::Status CastOp::InferTypes(std::span<const ValueType> inputs,
                                 std::span<ValueType> outputs) const {
   TENON_RETURN_IF_ERROR(ExpectTypeClass(inputs, 0, TypeClass::kAny));
   outputs[0] = {to_ ? *to_ : inputs[1].element};
+  if (inputs[0].element == DataType::kString || outputs[0].element == DataType::kString) {
+    return InvalidModel("strings have no bits to cast");
+  }
   return ExpectTypeClass(inputs, 1, TypeClass::kAny);
 }
 

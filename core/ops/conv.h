@@ -27,6 +27,9 @@ class ConvOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0, {0});
+  }
 
   // Checks the inputs' shapes.
   absl::StatusOr<ConvGeometry> Geometry(Args inputs) const;

@@ -5,7 +5,7 @@
 namespace tenon {
 
 GateOp::GateOp(NodeReader& node, GateFunction function)
-    : Op({.in_place_inputs = {0, 1}}),
+    : Op({.in_place_inputs = {0, 1}, .elementwise = true}),
       function_(function),
       constant_(function == GateFunction::kQuickGelu ? node.Float("alpha", 1.702F) : 0) {}
 

@@ -98,6 +98,7 @@ ConstantOfShapeOp::ConstantOfShapeOp(NodeReader& node) : Op({.value_inputs = {0}
     return;
   }
   type_ = value->type();
+  if (type_ == DataType::kString) node.Fail(InvalidModel("value cannot be a string"));
   node.Fail(value->Read(0, std::as_writable_bytes(std::span(&bits_, 1)).first(value->byte_size())));
 }
 

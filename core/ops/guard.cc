@@ -86,7 +86,8 @@ class GuardOp final : public Op {
  public:
   explicit GuardOp(NodeReader& node)
       : Op({.shape_inputs = {1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11},
-            .aliasing = node.Flag("dense", false) ? Aliasing::kReshape : Aliasing::kView}) {
+            .aliasing = node.Flag("dense", false) ? Aliasing::kReshape : Aliasing::kView,
+            .elementwise = true}) {
     for (const std::string& text : node.Require<std::vector<std::string>>("shapes")) {
       const std::optional<Pattern> pattern = Parse(text);
       if (!pattern) node.Fail(InvalidModel("\"", text, "\" is no pattern of a shape"));

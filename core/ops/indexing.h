@@ -56,6 +56,10 @@ class GatherOp final : public IndexedOp {
   explicit GatherOp(NodeReader& node) : IndexedOp(node), axis_(node.Int("axis", 0)) {}
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
+    if (axis < Axis(inputs)) return {0};
+    return ByBlockIf(Axis(inputs) == 0 && axis < inputs[1].rank(), {1});
+  }
 
   int Axis(Args inputs) const { return *NormalizeAxis(axis_, inputs[0].rank()); }
 
@@ -108,6 +112,9 @@ class TopKOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& output) const override {
+    return ByBlockIf(axis < *NormalizeAxis(axis_, output.size()), {0});
+  }
 
   int Axis(Args inputs) const { return *NormalizeAxis(axis_, inputs[0].rank()); }
   bool largest() const { return largest_; }

@@ -23,58 +23,63 @@ Dims Permute(const Dims& dims, const Dims& permutation) {
   return result;
 }
 
-class TransposeOp final : public StridedReadOp {
+// Puts the axes in another order.
+class PermutingOp : public StridedReadOp {
  public:
-  explicit TransposeOp(NodeReader& node)
-      : StridedReadOp({.aliasing = Aliasing::kView}), permutation_(node.Ints("perm")) {
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const final {
+    TENON_ASSIGN_OR_RETURN(const Dims order, OrderFor(inputs[0].shape));
+    outputs[0] = Permute(inputs[0].shape, order);
+    return absl::OkStatus();
+  }
+
+  StridedView View(Args inputs, const Dims& /*shape*/) const final {
+    return {Permute(inputs[0].strides, *OrderFor(inputs[0].shape))};
+  }
+
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const final {
+    return ByBlockIf(OrderFor(inputs[0].shape)->Slice(0, axis + 1) == Iota(axis + 1), {0});
+  }
+
+ protected:
+  PermutingOp() : StridedReadOp({.aliasing = Aliasing::kView}) {}
+
+ private:
+  virtual absl::StatusOr<Dims> OrderFor(const Dims& shape) const = 0;
+};
+
+class TransposeOp final : public PermutingOp {
+ public:
+  explicit TransposeOp(NodeReader& node) : permutation_(node.Ints("perm")) {
     if (permutation_ && !std::ranges::is_permutation(*permutation_, Iota(permutation_->size()))) {
       node.Fail(InvalidModel("perm ", *permutation_, " is not a permutation"));
     }
   }
 
-  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
-    if (permutation_ && permutation_->size() != inputs[0].rank()) {
-      return InvalidArgument("perm ", *permutation_, " does not suit shape ", inputs[0].shape);
-    }
-    outputs[0] = Apply(inputs[0].shape);
-    return absl::OkStatus();
-  }
-
-  StridedView View(Args inputs, const Dims& /*shape*/) const override {
-    return {Apply(inputs[0].strides)};
-  }
-
  private:
-  Dims Apply(Dims dims) const {
-    if (permutation_) return Permute(dims, *permutation_);
-    std::ranges::reverse(dims);
-    return dims;
+  absl::StatusOr<Dims> OrderFor(const Dims& shape) const override {
+    if (!permutation_) {
+      Dims order = Iota(shape.size());
+      std::ranges::reverse(order);
+      return order;
+    }
+    if (permutation_->size() == shape.size()) return *permutation_;
+    return InvalidArgument("perm ", *permutation_, " does not suit shape ", shape);
   }
 
   std::optional<Dims> permutation_;
 };
 
 // Puts axis 0 at the place `to`.
-class MoveFirstAxisOp final : public StridedReadOp {
+class MoveFirstAxisOp final : public PermutingOp {
  public:
-  explicit MoveFirstAxisOp(NodeReader& node)
-      : StridedReadOp({.aliasing = Aliasing::kView}), to_(node.Require<int64_t>("to")) {}
-
-  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
-    TENON_RETURN_IF_ERROR(NormalizeAxis(to_, inputs[0].rank()).status());
-    outputs[0] = Apply(inputs[0].shape);
-    return absl::OkStatus();
-  }
-
-  StridedView View(Args inputs, const Dims& /*shape*/) const override {
-    return {Apply(inputs[0].strides)};
-  }
+  explicit MoveFirstAxisOp(NodeReader& node) : to_(node.Require<int64_t>("to")) {}
 
  private:
-  Dims Apply(Dims dims) const {
-    std::rotate(dims.begin(), dims.begin() + 1,
-                dims.begin() + *NormalizeAxis(to_, dims.size()) + 1);
-    return dims;
+  absl::StatusOr<Dims> OrderFor(const Dims& shape) const override {
+    TENON_ASSIGN_OR_RETURN(const int to, NormalizeAxis(to_, shape.size()));
+    Dims order = Iota(shape.size());
+    std::rotate(order.begin(), order.begin() + 1, order.begin() + to + 1);
+    return order;
   }
 
   int64_t to_;
@@ -101,6 +106,14 @@ class SliceOp final : public StridedReadOp {
       if (span.count > 1) view.strides[axis] *= span.step;  // A step never taken may be huge.
     }).IgnoreError();
     return view;
+  }
+
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
+    bool untouched = true;
+    ForEachAxis(inputs, [&](int sliced, Span span) {
+      untouched &= sliced > axis || (span.step == 1 && span.count == inputs[0].shape[sliced]);
+    }).IgnoreError();
+    return ByBlockIf(untouched, {0});
   }
 
  private:
@@ -152,7 +165,10 @@ class SliceOp final : public StridedReadOp {
 class ExpandOp final : public StridedReadOp {
  public:
   explicit ExpandOp(NodeReader& /*node*/)
-      : StridedReadOp({.value_inputs = {1}, .aliasing = Aliasing::kView, .grows = true}) {}
+      : StridedReadOp({.value_inputs = {1},
+                       .aliasing = Aliasing::kView,
+                       .grows = true,
+                       .elementwise = true}) {}
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
     TENON_ASSIGN_OR_RETURN(const Dims wanted, ReadDims(inputs[1]));

@@ -39,6 +39,9 @@ class ConcatOp final : public Op {
   explicit ConcatOp(NodeReader& node) : axis_(node.Require<int64_t>("axis")) {}
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
+    return ByBlockIf(axis < Axis(inputs), InputSet::All());
+  }
 
   int Axis(Args inputs) const { return *NormalizeAxis(axis_, inputs[0].rank()); }
 
@@ -59,6 +62,9 @@ class SplitOp final : public Op {
     return InferSteeredTypes(inputs, outputs);
   }
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
+    return ByBlockIf(axis < Axis(inputs), {0});
+  }
 
   int Axis(Args inputs) const { return *NormalizeAxis(axis_, inputs[0].rank()); }
 
@@ -100,6 +106,13 @@ class PadOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override {
+    const PadGeometry geometry = *Geometry(inputs);
+    const Dims leading = output.Slice(0, axis + 1);
+    return ByBlockIf(geometry.kept.Slice(0, axis + 1) == leading &&
+                         inputs[0].shape.Slice(0, axis + 1) == leading,
+                     {0});
+  }
 
   PadMode mode() const { return mode_; }
   // The constant, unless input 2 gives it.
@@ -122,6 +135,9 @@ class TriluOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& output) const override {
+    return ByBlockIf(axis < output.size() - 2, {0});
+  }
 
   bool upper() const { return upper_; }
 

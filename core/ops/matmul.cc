@@ -88,6 +88,14 @@ absl::Status MatMulOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
   return absl::OkStatus();
 }
 
+ByBlock MatMulOp::InputsAlong(int axis, Args inputs, const Dims& output) const {
+  const int rows = output.size() - 2;
+  if (inputs[0].rank() < 2 || inputs[1].rank() < 2 || axis > rows) return {};
+  if (axis < rows) return BroadcastAlong(axis, inputs, output);
+  const bool one_matrix = inputs[1].shape.Product(0, inputs[1].rank() - 2) == 1;
+  return ByBlockIf(one_matrix && !transpose_a_, BroadcastAlong(axis, inputs, output, {0, 2, 3}));
+}
+
 absl::StatusOr<MatMulGeometry> MatMulOp::Geometry(Args inputs) const {
   const Dims& a_shape = inputs[0].shape;
   const Dims& b_shape = inputs[1].shape;

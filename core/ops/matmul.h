@@ -38,6 +38,7 @@ class MatMulOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override;
 
   // Checks the inputs' shapes, and follows their strides.
   absl::StatusOr<MatMulGeometry> Geometry(Args inputs) const;

@@ -40,6 +40,18 @@ class NodeReader {
     return value.value_or(T());
   }
 
+  template <typename T>
+  bool Holds(std::string_view name) const {
+    const auto found = node_.attributes.find(name);
+    return found != node_.attributes.end() && std::holds_alternative<T>(found->second);
+  }
+
+  // Empty if the attribute is absent.
+  template <typename T>
+  std::vector<T> List(std::string_view name) {
+    return Find<std::vector<T>>(name).value_or(std::vector<T>());
+  }
+
   int64_t Int(std::string_view name, int64_t fallback) {
     return Find<int64_t>(name).value_or(fallback);
   }

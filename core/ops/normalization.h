@@ -29,6 +29,9 @@ class SoftmaxOp : public NormalizationOp {
   AxisSplit Split(const Dims& shape) const;
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& output) const override {
+    return ByBlockIf(axis < *NormalizeAxis(axis_, output.size()), {0});
+  }
 
  private:
   bool log_;
@@ -64,6 +67,10 @@ class LayerNormalizationOp : public RowNormalizationOp {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override {
+    return ByBlockIf(axis < *NormalizeAxis(axis_, output.size()),
+                     BroadcastAlong(axis, inputs, output));
+  }
 
  private:
   int64_t axis_;
@@ -78,6 +85,9 @@ class InstanceNormalizationOp : public RowNormalizationOp {
   Dims ParameterStrides(const Dims& parameter, int rank) const override;
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0, {0});
+  }
 };
 
 // Inference only. Inputs 1 to 4 are scale, bias, mean and variance, each of any float type.
@@ -92,6 +102,9 @@ class BatchNormalizationOp : public NormalizationOp {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0, {0});
+  }
 
  private:
   float epsilon_;
@@ -116,6 +129,9 @@ class LrnOp : public NormalizationOp {
   static AxisSplit Split(const Dims& shape) { return AxisSplit::Of(shape, 1, 2); }
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0, {0});
+  }
 
  private:
   LrnWindow window_;

@@ -14,6 +14,30 @@ absl::Status Op::InferTypes(std::span<const ValueType> inputs, std::span<ValueTy
   return absl::OkStatus();
 }
 
+ByBlock Op::InputsAlong(int axis, Args inputs, const Dims& output) const {
+  if (traits_.aliasing == Aliasing::kReshape) return {0};
+  if (!traits_.elementwise) return {};
+  InputSet data;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!traits_.value_inputs.contains(i) && !traits_.shape_inputs.contains(i)) data.insert(i);
+  }
+  return BroadcastAlong(axis, inputs, output, data);
+}
+
+ByBlock BroadcastAlong(int axis, Args inputs, const Dims& output, InputSet candidates) {
+  if (inputs.size() > InputSet::kDistinct) return {};
+  ByBlock cut;
+  for (int i = 0; i < inputs.size(); ++i) {
+    if (!inputs.has(i) || !candidates.contains(i)) continue;
+    const Dims& shape = inputs[i].shape;
+    const int64_t leading = shape.Product(0, axis + 1 + shape.size() - output.size());
+    if (leading == 1) continue;
+    if (leading != output.Product(0, axis + 1)) return {};
+    cut.insert(i);
+  }
+  return cut;
+}
+
 absl::Status ExpectTensorOf(std::span<const ValueType> inputs, size_t position,
                             std::initializer_list<DataType> allowed) {
   if (position >= inputs.size() || inputs[position] == ValueType()) return absl::OkStatus();

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <array>
+#include <compare>
 #include <cstdint>
 #include <initializer_list>
 #include <span>
@@ -15,6 +16,8 @@ namespace tenon {
 // Some of a node's inputs, by position.
 class InputSet {
  public:
+  static constexpr int kDistinct = 31;
+
   constexpr InputSet() = default;
   constexpr InputSet(std::initializer_list<int> positions) {
     for (const int position : positions) bits_ |= 1U << position;
@@ -25,9 +28,15 @@ class InputSet {
     return all;
   }
 
+  constexpr void insert(size_t position) {
+    bits_ |= 1U << (position < kDistinct ? position : kDistinct);
+  }
+  constexpr bool empty() const { return bits_ == 0; }
+  auto operator<=>(const InputSet&) const = default;
+
   // The last bit stands for all the positions from there on.
   constexpr bool contains(size_t position) const {
-    return ((bits_ >> (position < 31 ? position : 31)) & 1) != 0;
+    return ((bits_ >> (position < kDistinct ? position : kDistinct)) & 1) != 0;
   }
 
  private:
@@ -72,7 +81,23 @@ struct OpTraits {
   bool random = false;  // Each run gives other elements, so it is never done ahead of one.
   // Input 0 and its other real inputs are float, as are its outputs. Loading casts other types.
   bool only_float = false;
+  // Only running it tells its outputs' sizes, so its kernel is a ValueKernel.
+  bool dynamic = false;
+  // Each output element follows from those that broadcasting puts at its position.
+  bool elementwise = false;
 };
+
+// The inputs that an operator reads block by block. Empty if it cannot run in slices.
+using ByBlock = InputSet;
+
+constexpr ByBlock ByBlockIf(bool possible, InputSet inputs) {
+  return possible ? inputs : ByBlock();
+}
+
+// Of the `candidates`, which are broadcast against `output`: those that vary along all its axes up
+// to `axis`, provided that the others vary along none.
+ByBlock BroadcastAlong(int axis, Args inputs, const Dims& output,
+                       InputSet candidates = InputSet::All());
 
 // Where an output lies within input 0, in elements.
 struct StridedView {
@@ -102,6 +127,12 @@ class Op {
   virtual StridedView View(Args /*inputs*/, const Dims& shape) const {
     return {DenseStrides(shape)};
   }
+
+  // For slices that cut output 0, of this shape, at `axis` and take the axes before it as more of
+  // the same: the inputs that are cut alike. The rest are read whole for each slice. In a slice,
+  // those axes have other sizes, but value inputs stay as they are. By default, only elementwise
+  // and reshaping operators can be sliced.
+  virtual ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const;
 
  protected:
   explicit Op(const OpTraits& traits = {}) : traits_(traits) {}

@@ -10,7 +10,8 @@ PoolOp::PoolOp(NodeReader& node, Pooling pooling)
     : window_(node),
       pooling_(pooling),
       count_include_pad_(node.Flag("count_include_pad", false)),
-      column_major_indices_(node.Flag("storage_order", false)) {
+      column_major_indices_(node.Flag("storage_order", false)),
+      gives_indices_(node.output_count() > 1) {
   if (window_.kernel_shape().empty()) {
     node.Fail(InvalidModel("attribute \"kernel_shape\" is missing"));
   }

@@ -16,6 +16,9 @@ class PoolOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0 && !gives_indices_, {0});
+  }
 
   absl::StatusOr<Window> Geometry(const Dims& input) const {
     return window_.Resolve(input, window_.kernel_shape());
@@ -32,6 +35,7 @@ class PoolOp : public Op {
   Pooling pooling_;
   bool count_include_pad_;
   bool column_major_indices_;
+  bool gives_indices_;  // They count through the batch.
 };
 
 // GlobalMaxPool and GlobalAveragePool: one value for each channel of [N,C,...].
@@ -40,6 +44,9 @@ class GlobalPoolOp : public Op {
   GlobalPoolOp(NodeReader& /*node*/, Pooling pooling) : pooling_(pooling) {}
 
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
+    return ByBlockIf(axis == 0, {0});
+  }
 
   Pooling pooling() const { return pooling_; }
 

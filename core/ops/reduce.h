@@ -32,6 +32,9 @@ class ReduceOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
+    return ByBlockIf(Axes(inputs)->to_ulong() % (2UL << axis) == 0 && axis < inputs[0].rank(), {0});
+  }
 
  private:
   Reduction reduction_;
@@ -53,6 +56,9 @@ class CumSumOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override {
+    return ByBlockIf(axis < *NormalizeAxis((*ReadDims(inputs[1]))[0], output.size()), {0});
+  }
 
  private:
   bool exclusive_;

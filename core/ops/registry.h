@@ -46,6 +46,7 @@ std::span<const OpRow> ActivationOps();
 std::span<const OpRow> ArithmeticOps();
 std::span<const OpRow> AttentionOps();
 std::span<const OpRow> CastOps();
+std::span<const OpRow> ClassicalOps();
 std::span<const OpRow> ConvOps();
 std::span<const OpRow> FoldOps();
 std::span<const OpRow> GenerateOps();
@@ -66,5 +67,6 @@ std::span<const OpRow> SamplingOps();
 std::span<const OpRow> SelectionOps();
 std::span<const OpRow> SequenceOps();
 std::span<const OpRow> SignalOps();
+std::span<const OpRow> TextOps();
 
 }  // namespace tenon

@@ -39,7 +39,7 @@ absl::Status SuppressOp::InferShapes(Args inputs, std::span<Dims> outputs) const
 absl::Status DistinctOp::InferTypes(std::span<const ValueType> inputs,
                                     std::span<ValueType> outputs) const {
   std::ranges::fill(outputs, ValueType{DataType::kInt64});
-  return ExpectTypeClass(inputs, 0, TypeClass::kNumberOrBool);
+  return ExpectTypeClass(inputs, 0, TypeClass::kComparable);
 }
 
 absl::StatusOr<AxisSplit> DistinctOp::Split(const Dims& shape) const {
@@ -77,10 +77,8 @@ NGramsOp::NGramsOp(NodeReader& node)
     : most_skipped(node.Require<int64_t>("max_skip_count")),
       mode_(node.Choice<Mode>("mode", "",
                               {{"TF", Mode::kTf}, {"IDF", Mode::kIdf}, {"TFIDF", Mode::kTfIdf}})),
-      weights_(node.Find<std::vector<float>>("weights").value_or(std::vector<float>())) {
+      weights_(node.List<float>("weights")) {
   using List = std::vector<int64_t>;
-  if (node.Find<std::vector<std::string>>("pool_strings"))
-    node.Fail(NotImplemented("strings are not supported"));
   const auto shortest = node.Require<int64_t>("min_gram_length");
   const auto longest = node.Require<int64_t>("max_gram_length");
   const auto pool = node.Require<List>("pool_int64s");

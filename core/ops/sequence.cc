@@ -66,7 +66,9 @@ class PlainValueOp final : public ValueOp {
 class SequenceEmptyOp final : public ValueOp {
  public:
   explicit SequenceEmptyOp(NodeReader& node)
-      : element_(FindDataType(node, "dtype").value_or(DataType::kFloat32)) {}
+      : element_(node.Int("dtype", 0) == static_cast<int64_t>(DataType::kString)
+                     ? DataType::kString
+                     : FindDataType(node, "dtype").value_or(DataType::kFloat32)) {}
 
   absl::Status InferTypes(Types /*inputs*/, std::span<ValueType> outputs) const override {
     outputs[0] = SequenceOf(element_);
@@ -113,7 +115,8 @@ class OptionalGetElementOp final : public Op {
   explicit OptionalGetElementOp(NodeReader& /*node*/) {}
 
   absl::Status InferTypes(Types inputs, std::span<ValueType> outputs) const override {
-    outputs[0] = {inputs[0].element, inputs[0].sequence};
+    outputs[0] = inputs[0];
+    outputs[0].optional = false;
     return absl::OkStatus();
   }
 

@@ -76,7 +76,8 @@ std::optional<DataType> FindDataType(NodeReader& node, std::string_view name) {
   const std::optional<int64_t> number = node.Find<int64_t>(name);
   if (!number) return std::nullopt;
   const auto type = static_cast<DataType>(*number);
-  if (static_cast<int64_t>(type) != *number || BitsPerElement(type) == 0 || IsTiny(type)) {
+  if (static_cast<int64_t>(type) != *number || BitsPerElement(type) == 0 || IsTiny(type) ||
+      type == DataType::kString) {
     node.Fail(NotImplemented("element type ", *number, " is unsupported"));
   }
   return type;

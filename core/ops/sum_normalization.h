@@ -26,6 +26,9 @@ class SkipNormalizationOp : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override {
+    return ByBlockIf(axis < output.size() - 1, BroadcastAlong(axis, inputs, output));
+  }
 
  private:
   bool centres_;

@@ -22,6 +22,11 @@ absl::Status ExpectTypeClass(std::span<const ValueType> inputs, size_t position,
       }
       [[fallthrough]];
     case TypeClass::kNumberOrBool:
+      if (inputs[position].element == kString) {
+        return InvalidModel("input ", position, " holds strings but must hold numbers");
+      }
+      [[fallthrough]];
+    case TypeClass::kComparable:
       if (IsTiny(inputs[position].element)) {
         return InvalidModel("input ", position, " is ", inputs[position],
                             ", which must be cast first");

@@ -9,8 +9,9 @@
 
 namespace tenon {
 
-// Only the last has the tiny types, which can be moved and cast but not computed with.
-enum class TypeClass { kFloat, kInteger, kNumber, kBool, kNumberOrBool, kAny };
+// kComparable adds strings. Only the last has the tiny types, which can be moved and cast but not
+// computed with.
+enum class TypeClass { kFloat, kInteger, kNumber, kBool, kNumberOrBool, kComparable, kAny };
 
 constexpr bool IsFloatingPoint(DataType type) {
   return type == DataType::kFloat32 || type == DataType::kFloat64 || type == DataType::kFloat16 ||

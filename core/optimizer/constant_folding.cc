@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 #include <memory>
+#include <mutex>
 #include <numeric>
 #include <optional>
 #include <unordered_map>
@@ -49,8 +50,10 @@ Constant::Reader Filler(uint64_t bits, size_t width) {
 // holds that node alone.
 Constant::Reader Deferred(std::shared_ptr<const Model> model, size_t output,
                           ConstantEvaluator evaluate) {
-  return [model = std::move(model), output, evaluate = std::move(evaluate), result = ConstantPtr()](
+  return [model = std::move(model), output, evaluate = std::move(evaluate), result = ConstantPtr(),
+          mutex = std::make_shared<std::mutex>()](
              size_t offset, std::span<std::byte> out) mutable -> absl::Status {
+    const std::lock_guard lock(*mutex);
     if (!result) {
       const Node& node = model->graph.nodes[0];
       const Results results = evaluate(*model, node, 4 * kMaxFoldedBytes);
@@ -157,11 +160,14 @@ class Folder {
     const auto is_constant = [&](ValueId id) {
       return id == kOmitted || model_.values[id].constant != nullptr;
     };
-    const auto is_tensor = [&](ValueId id) {
-      return id == kOmitted || model_.values[id].type.is_tensor();
+    // Strings would point into the constants that folding lets go of.
+    const auto is_plain = [&](ValueId id) {
+      if (id == kOmitted) return true;
+      const ValueType& type = model_.values[id].type;
+      return type.is_tensor() && type.element != DataType::kString;
     };
     if (!node.subgraphs.empty() || !std::ranges::all_of(node.inputs, is_constant) ||
-        !std::ranges::all_of(node.outputs, is_tensor)) {
+        !std::ranges::all_of(node.outputs, is_plain)) {
       return false;
     }
     const Results results = Evaluate(node);
@@ -178,6 +184,7 @@ class Folder {
   Results Evaluate(const Node& node) {
     TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, MakeOp(node));
     if (op->traits().random) return NotImplemented("each run has its own");
+    if (op->traits().dynamic) return NotImplemented("it has no shape rule");
     const bool fills = node.op_type == "ConstantOfShape";
     const bool reshapes = op->traits().aliasing == Aliasing::kReshape;
     if ((reshapes || node.op_type == "Transpose") && reads_[node.inputs[0]] > 1 &&

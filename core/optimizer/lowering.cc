@@ -15,7 +15,8 @@ namespace tenon {
 namespace {
 
 const Definition* FindDefinition(std::string_view op_type) {
-  for (const auto family : {ControlDefinitions, QuantizedDefinitions, TensorDefinitions}) {
+  for (const auto family :
+       {ClassicalDefinitions, ControlDefinitions, QuantizedDefinitions, TensorDefinitions}) {
     const auto found = std::ranges::find(family(), op_type, &Definition::op_type);
     if (found != family().end()) return &*found;
   }
@@ -70,14 +71,42 @@ absl::Status Adopt(const Node& original, const std::string& name, Call& call,
   return absl::OkStatus();
 }
 
+int InputsOf(const Definition* definition, const Node& node) {
+  const bool listed = definition == nullptr || definition->inputs.max >= kAnyNumber;
+  return listed ? static_cast<int>(node.inputs.size()) : definition->inputs.max;
+}
+
 absl::StatusOr<std::vector<Node>> InlineDefinition(Model& model, const Node& node, Call& call,
                                                    const Definition& definition) {
   TENON_RETURN_IF_ERROR(CheckArity(node, definition.inputs, definition.outputs));
   const std::string statements = definition.write(call);
   TENON_RETURN_IF_ERROR(call.status());
-  const int most = definition.inputs.max;
-  return InlineText(
-      model, node, most == kVariadic || most == kAnyNumber ? call.input_count() : most, statements);
+  Node arguments = {
+      .name = node.name, .op_type = node.op_type, .inputs = node.inputs, .outputs = node.outputs};
+  arguments.inputs.resize(InputsOf(&definition, node), kOmitted);
+  for (const ConstantPtr& constant : call.supplied()) {
+    arguments.inputs.push_back(model.AddValue({node.name, {constant->type()}, constant}));
+  }
+  return InlineText(model, arguments, statements);
+}
+
+// Counts the n-grams of the strings' positions in the pool.
+std::vector<Node> NGramsOfStrings(Model& model, Node node, const std::vector<std::string>& pool) {
+  std::map<std::string_view, int64_t> last;
+  for (int64_t i = 0; i < std::ssize(pool); ++i) last[pool[i]] = i;
+  std::vector<int64_t> positions(pool.size());
+  std::ranges::transform(pool, positions.begin(),
+                         [&](const std::string& word) { return last[word]; });
+  const ConstantPtr keys = ConstantOfStrings({std::ssize(pool)}, pool);
+  Node lookup = {.name = node.name,
+                 .op_type = "tenon.Lookup",
+                 .opset = 1,
+                 .inputs = {node.inputs[0], model.AddValue({node.name, {keys->type()}, keys})},
+                 .outputs = {model.AddValue({node.name})}};
+  node.inputs[0] = lookup.outputs[0];
+  node.attributes.erase("pool_strings");
+  node.attributes["pool_int64s"] = std::move(positions);
+  return {std::move(lookup), std::move(node)};
 }
 
 }  // namespace
@@ -90,13 +119,23 @@ const Graph* Call::FindGraph(std::string_view name) {
   return nullptr;
 }
 
+ConstantPtr Call::FindConstant(std::string_view name) const {
+  const auto found = node_.attributes.find(name);
+  return found == node_.attributes.end() ? nullptr : AsConstant(found->second);
+}
+
+std::string Call::Supply(ConstantPtr constant) {
+  supplied_.push_back(std::move(constant));
+  return absl::StrCat("x", inputs_ + supplied_.size() - 1);
+}
+
 bool CanLower(const Node& node) {
   return FindDefinition(node.op_type) != nullptr || HasStandardBody(node);
 }
 
 absl::StatusOr<std::vector<Node>> Lower(Model& model, const Node& node) {
-  Call call(model, node);
   const Definition* const definition = FindDefinition(node.op_type);
+  Call call(model, node, InputsOf(definition, node));
   TENON_ASSIGN_OR_RETURN(std::vector<Node> body,
                          definition != nullptr ? InlineDefinition(model, node, call, *definition)
                                                : InlineStandardBody(model, node));
@@ -129,6 +168,27 @@ std::vector<Node> WithCastsToFloat(Model& model, const Node& node, const OpTrait
   }
   nodes.insert(nodes.begin() + static_cast<int64_t>(place), std::move(inner));
   return nodes;
+}
+
+std::vector<Node> StringForm(Model& model, const Node& node) {
+  if (node.inputs.empty() || node.inputs[0] == kOmitted || node.outputs.size() != 1) return {};
+  Call call(model, node, 0);
+  if (node.op_type == "TfIdfVectorizer" && call.Holds<std::vector<std::string>>("pool_strings")) {
+    return NGramsOfStrings(model, node, call.List<std::string>("pool_strings"));
+  }
+  if (node.op_type != "Cast" && node.op_type != "CastLike") return {};
+  const int64_t to = call.has_input(1) ? call.type_number(1) : call.Int("to", 0);
+  const bool reads = call.type(0) == ValueType{DataType::kString};
+  const bool writes = to == static_cast<int64_t>(DataType::kString);
+  if (!reads && !writes) return {};
+  Node form = Copy("Identity", node.inputs[0], node.outputs[0]);
+  form.name = node.name;
+  if (reads != writes) {
+    form.op_type = reads ? "tenon.ParseNumbers" : "tenon.FormatNumbers";
+    form.opset = 1;
+    form.attributes["to"] = to;
+  }
+  return {form};
 }
 
 std::string FloatConstant(std::string_view name, float value) {

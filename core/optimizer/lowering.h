@@ -19,10 +19,15 @@ absl::StatusOr<std::vector<Node>> Lower(Model& model, const Node& node);
 // Else empty.
 std::vector<Node> WithCastsToFloat(Model& model, const Node& node, const OpTraits& traits);
 
+// The nodes that stand for a Cast or a TfIdfVectorizer that involves strings. Else empty.
+std::vector<Node> StringForm(Model& model, const Node& node);
+
 // What a definition reads its node through.
 class Call : public NodeReader {
  public:
-  Call(const Model& model, const Node& node) : NodeReader(node), model_(model), node_(node) {}
+  // Statements may name `inputs` inputs, of which the node may have fewer.
+  Call(const Model& model, const Node& node, int inputs)
+      : NodeReader(node), model_(model), node_(node), inputs_(inputs) {}
 
   int input_count() const { return static_cast<int>(node_.inputs.size()); }
   ValueType type(int input) const {
@@ -32,10 +37,17 @@ class Call : public NodeReader {
   int type_number(int input) const { return static_cast<int>(type(input).element); }
   // Null if the attribute is absent.
   const Graph* FindGraph(std::string_view name);
+  ConstantPtr FindConstant(std::string_view name) const;
+
+  // The name under which statements can read a constant.
+  std::string Supply(ConstantPtr constant);
+  const std::vector<ConstantPtr>& supplied() const { return supplied_; }
 
  private:
   const Model& model_;
   const Node& node_;
+  int inputs_;
+  std::vector<ConstantPtr> supplied_;
 };
 
 // Tenon's own definition of an operator, as statements for InlineText. Two things may stand in them
@@ -49,6 +61,7 @@ struct Definition {
 };
 
 // Each family's table, defined in the file of that name.
+std::span<const Definition> ClassicalDefinitions();
 std::span<const Definition> ControlDefinitions();
 std::span<const Definition> QuantizedDefinitions();
 std::span<const Definition> TensorDefinitions();

@@ -109,17 +109,6 @@ std::string DefineMultinomial(Call& call) {
                            call.Int("dtype", static_cast<int64_t>(DataType::kInt32))));
 }
 
-std::string DefineBinarizer(Call& call) {
-  return StrCat(FloatConstant("threshold", call.Float("threshold", 0)), R"(
-      limit = Cast<to = 11>(threshold) x = Cast<to = 11>(x0) above = Greater(x, limit) y0 = CastLike(above, x0))");
-}
-
-// A vector gives one row.
-std::string DefineArrayFeatureExtractor(Call& /*call*/) {
-  return StrCat(IntsConstant("flat", {-1}), IntsConstant("row", {1, 1}), R"(
-      indices = Reshape(x1, flat) picked = Gather<axis = -1>(x0, indices) y0 = Expand(picked, row))");
-}
-
 // What ONNX Runtime's optimiser fuses into a product, as a node that makes y0 of `linear`.
 std::string Activation(Call& call, const std::vector<float>& parameters) {
   const auto name = call.Require<std::string>("activation");
@@ -140,11 +129,9 @@ std::string Activation(Call& call, const std::vector<float>& parameters) {
 }
 
 std::string DefineFusedConv(Call& call) {
-  return StrCat(
-      "convolved = Conv<inherit = 1>(x0, x1, x2) linear = ",
-      call.has_input(3) ? "Add(convolved, x3) " : "Identity(convolved) ",
-      Activation(
-          call, call.Find<std::vector<float>>("activation_params").value_or(std::vector<float>())));
+  return StrCat("convolved = Conv<inherit = 1>(x0, x1, x2) linear = ",
+                call.has_input(3) ? "Add(convolved, x3) " : "Identity(convolved) ",
+                Activation(call, call.List<float>("activation_params")));
 }
 
 std::string DefineFusedGemm(Call& call) {
@@ -182,8 +169,6 @@ std::span<const Definition> TensorDefinitions() {
       {"Multinomial", {1, 1}, {1, 1}, DefineMultinomial},
       {"NonMaxSuppression", {2, 5}, {1, 1}, DefineNonMaxSuppression},
       {"Unique", {1, 1}, {1, 4}, DefineUnique},
-      {"ai.onnx.ml.ArrayFeatureExtractor", {2, 2}, {1, 1}, DefineArrayFeatureExtractor},
-      {"ai.onnx.ml.Binarizer", {1, 1}, {1, 1}, DefineBinarizer},
       {"com.microsoft.FusedConv", {2, 4}, {1, 1}, DefineFusedConv},
       {"com.microsoft.FusedGemm", {2, 3}, {1, 1}, DefineFusedGemm},
       {"com.microsoft.FusedMatMul", {2, 2}, {1, 1}, DefineFusedMatMul},

@@ -62,7 +62,7 @@ absl::StatusOr<Types> InferIf(Model& model, const OpSet& ops, Node& node) {
 
 // Whether a loop can carry one into the other.
 bool Carries(const ValueType& a, const ValueType& b) {
-  return a.element == b.element && a.sequence == b.sequence;
+  return a.element == b.element && a.sequence == b.sequence && a.key == b.key;
 }
 
 absl::Status TypeBodyInputs(Model& model, const Node& loop, const Graph& body) {
@@ -128,6 +128,7 @@ absl::StatusOr<std::vector<Node>> InferNode(Model& model, const OpSet& ops, Node
     TENON_ASSIGN_OR_RETURN(types, (node.op_type == "If" ? InferIf : InferLoop)(model, ops, node));
   } else {
     if (!node.subgraphs.empty()) return InvalidModel("no attribute of it may be a graph");
+    if (std::vector<Node> form = StringForm(model, node); !form.empty()) return form;
     TENON_ASSIGN_OR_RETURN(const std::unique_ptr<Op> op, ops.Make(node));
     if (std::vector<Node> cast = WithCastsToFloat(model, node, op->traits()); !cast.empty())
       return cast;

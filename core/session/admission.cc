@@ -21,7 +21,6 @@ absl::StatusOr<size_t> BindAndMeasure(const Request& request, ExecutionFrame& fr
 
 absl::Status Admit(Request& request, ExecutionFrame& frame, const Patience& patience) {
   Claim& claim = frame.memory().claim();
-  TENON_RETURN_IF_ERROR(request.Feed(frame));
   TENON_ASSIGN_OR_RETURN(const size_t as_it_is, BindAndMeasure(request, frame));
   if (claim.TryAdmit(as_it_is)) return absl::OkStatus();
 
@@ -33,6 +32,13 @@ absl::Status Admit(Request& request, ExecutionFrame& frame, const Patience& pati
 }
 
 }  // namespace
+
+absl::StatusOr<size_t> BytesToClaim(const Request& request, ExecutionFrame& frame, size_t room) {
+  absl::StatusOr<size_t> as_it_is = BindAndMeasure(request, frame);
+  if (as_it_is.ok() && *as_it_is <= room) return as_it_is;
+  frame.FreeMemory();
+  return BindAndMeasure(request, frame);
+}
 
 absl::Status RunWithinLimits(Request& request, ExecutionFrame& frame, const RunControl& control,
                              std::optional<std::chrono::milliseconds> timeout) {
@@ -52,6 +58,7 @@ absl::Status RunWithinLimits(Request& request, ExecutionFrame& frame, const RunC
   frame.ReleaseAll();
   frame.FreeMemory();
   TENON_RETURN_IF_ERROR(memory.claim().Admit(kRequest, room, patience));
+  TENON_RETURN_IF_ERROR(request.Feed(frame));
   return request.Run(frame, control);
 }
 

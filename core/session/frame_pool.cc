@@ -9,6 +9,7 @@
 namespace tenon {
 
 void FramePool::GiveBack::operator()(ExecutionFrame* frame) const {
+  frame->ReleaseAll();
   frame->FreeMemoryIfOversized();
   frame->memory().claim().Park(Sum(frame->memory().held()));
 

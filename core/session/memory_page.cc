@@ -40,8 +40,15 @@ json Describe(const MemoryMap& map) {
                       {"size", map.arena_bytes[location]},
                       {"live", map.LiveBytes(location)}});
   }
-  return {
-      {"steps", std::move(steps)}, {"buffers", std::move(buffers)}, {"arenas", std::move(arenas)}};
+  json regions = json::array();
+  for (const auto& [first, last, size] : map.regions) {
+    regions.push_back(
+        {{"first", first}, {"last", last}, {"slices", size.slices()}, {"atOnce", size.at_once}});
+  }
+  return {{"steps", std::move(steps)},
+          {"regions", std::move(regions)},
+          {"buffers", std::move(buffers)},
+          {"arenas", std::move(arenas)}};
 }
 
 }  // namespace

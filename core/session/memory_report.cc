@@ -170,10 +170,10 @@ absl::StatusOr<FeedOutline> OutlineFeeds(const ModelInterface& interface,
   return feeds;
 }
 
-absl::StatusOr<Prospect> Prospect::Make(const SequentialExecutionPlan& plan, const Runtime& runtime,
+absl::StatusOr<Prospect> Prospect::Make(std::unique_ptr<Forecast> forecast,
                                         const FeedOutline& feeds, const SequenceState* state) {
-  Prospect prospect;
-  TENON_ASSIGN_OR_RETURN(prospect.forecast, Forecast::Make(plan, runtime, feeds));
+  const SequentialExecutionPlan& plan = forecast->frame().plan();
+  Prospect prospect = {std::move(forecast)};
   if (state == nullptr) return prospect;
   const StateLayout& layout = *state->layout();
   const std::span presents = std::span(plan.fetches).last(layout.pairs.size());
@@ -224,6 +224,14 @@ Outlook OutlookOf(const Prospect& prospect, const WeightStore& weights, const Pr
   }
   AddUpDevices(plan);
   plan.unplanned = forecast.unplanned();
+  for (const auto& [first, last, size] : outlook.map.regions) {
+    plan.regions.push_back({.first_step = outlook.map.steps[first].name,
+                            .last_step = outlook.map.steps[last].name,
+                            .steps = last - first + 1,
+                            .blocks = size.blocks,
+                            .blocks_per_slice = size.per_slice,
+                            .slices_at_once = size.at_once});
+  }
   if (!alive.empty()) {
     const auto peak = static_cast<int32_t>(std::ranges::max_element(alive) - alive.begin());
     DescribePeak(outlook.map, peak, device, plan);

@@ -26,10 +26,10 @@ struct Prospect {
   PerLocation<size_t> state_bytes;
 
   // `state` may be null.
-  static absl::StatusOr<Prospect> Make(const SequentialExecutionPlan& plan, const Runtime& runtime,
-                                       const FeedOutline& feeds, const SequenceState* state);
+  static absl::StatusOr<Prospect> Make(std::unique_ptr<Forecast> forecast, const FeedOutline& feeds,
+                                       const SequenceState* state);
 
-  // The least limit under which a session loads and then runs the request.
+  // The least limit under which a session loads and then runs the request in this way.
   size_t TotalBytes(const WeightStore& weights) const;
 };
 

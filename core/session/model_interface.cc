@@ -79,8 +79,13 @@ absl::Status ModelInterface::CheckFeed(size_t input, const OrtValue& value) cons
     if (info.type.optional || defaults_[input].has_value()) return absl::OkStatus();
     return InvalidArgument("input \"", info.name, "\" was given no value");
   }
-  const ValueType given = {value.type(), value.is_sequence()};
-  if (given.element != info.type.element || given.sequence != info.type.sequence) {
+  ValueType given = {value.type(), value.is_sequence(), false, info.type.key};
+  for (const OrtValue& part : value.is_sequence() ? value.elements() : std::span(&value, 1)) {
+    const DataType key = part.is_map() ? part.map_keys().type() : DataType::kUndefined;
+    if (key != info.type.key) given.key = key;
+  }
+  if (given.element != info.type.element || given.sequence != info.type.sequence ||
+      given.key != info.type.key) {
     return InvalidArgument("input \"", info.name, "\" must be ", info.type, ", not ", given);
   }
   if (!value.is_tensor()) return absl::OkStatus();

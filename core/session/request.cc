@@ -15,6 +15,8 @@ Location LocationOf(Memory memory) {
 
 bool Overlaps(const OrtValue& tensor, const OrtValue& other) {
   if (!other.has_value()) return false;
+  if (other.is_map())
+    return Overlaps(tensor, other.map_keys()) || Overlaps(tensor, other.map_values());
   if (other.is_sequence()) {
     return std::ranges::any_of(other.elements(),
                                [&](const OrtValue& e) { return Overlaps(tensor, e); });
@@ -57,8 +59,9 @@ absl::Status Request::SetOutput(std::string_view name, Destination destination) 
   TENON_ASSIGN_OR_RETURN(const int output, interface_.FindOutput(name));
   TENON_RETURN_IF_ERROR(CheckReachable(name, destination.memory));
   const ValueType& type = interface_.outputs()[output].type;
-  if (!type.is_tensor() && (destination.memory != Memory::kHost || destination.tensor.has_value() ||
-                            destination.allocator)) {
+  const bool plain = type.is_tensor() && type.element != DataType::kString;
+  if (!plain && (destination.memory != Memory::kHost || destination.tensor.has_value() ||
+                 destination.allocator)) {
     return InvalidArgument("output \"", name, "\" is ", type, ", so its memory cannot be chosen");
   }
   DropStateFetches();
@@ -130,9 +133,8 @@ absl::Status Request::Run(ExecutionFrame& frame, const RunControl& control) {
     if (!succeeded) DropResults();
     frame.memory().EndRequest();
   });
-  TENON_RETURN_IF_ERROR(Feed(frame));
   TENON_RETURN_IF_ERROR(Execute(frame, *this, control));
-  TENON_RETURN_IF_ERROR(Unstage());
+  TENON_RETURN_IF_ERROR(Finish());
   if (state_ != nullptr) {
     const std::span presents = std::span(outputs_).last(layout_->pairs.size());
     frame.memory().EndRequest();
@@ -298,12 +300,16 @@ absl::Status Request::Take(size_t fetch, const OrtValue& value) {
   const auto allocate = [&](size_t bytes) {
     return frame_->memory().AllocateOutput(Location::kHost, bytes);
   };
-  TENON_ASSIGN_OR_RETURN(outputs_[fetch].result, Clone(value, allocate));
+  TENON_ASSIGN_OR_RETURN(outputs_[fetch].result, Detach(value, allocate));
   return absl::OkStatus();
 }
 
-absl::Status Request::Unstage() {
-  for (const Output& output : outputs_) {
+absl::Status Request::Finish() {
+  for (size_t fetch = 0; fetch < outputs_.size(); ++fetch) {
+    const Output& output = outputs_[fetch];
+    if (InfoOf(fetch).type == ValueType{DataType::kString}) {
+      TENON_RETURN_IF_ERROR(Take(fetch, output.result));
+    }
     if (!output.staged) continue;
     const OrtValue& result = output.result;
     if (result.memory() == Memory::kHost) {

@@ -30,6 +30,7 @@ class Request final : public FetchSink {
   const Signature& signature() const { return signature_; }
 
   void set_variant(const Variant& variant) { signature_.variant = variant; }
+  void set_sliced(const std::vector<SlicedNode>& nodes) { signature_.sliced = nodes; }
 
   // Both replace what the name had.
   absl::Status SetInput(std::string_view name, OrtValue value);
@@ -46,7 +47,7 @@ class Request final : public FetchSink {
 
   FeedOutline Outline() const;
 
-  // In these, `frame` must be of this request's signature.
+  // In these, `frame` must be of this request's signature, however sliced. Feed comes first.
   absl::Status Feed(ExecutionFrame& frame);
   // What the fetches of its first segments, once bound, will count against a limit.
   size_t OutputBytes(const ExecutionFrame& frame, size_t segments) const;
@@ -71,7 +72,8 @@ class Request final : public FetchSink {
   absl::Status FeedState(ExecutionFrame& frame);
   bool NeedsStage(const SequentialExecutionPlan& plan, size_t fetch, const OrtValue& result) const;
   absl::StatusOr<OrtValue> ResultFor(size_t fetch, const Tensor& tensor) const;
-  absl::Status Unstage();
+  // Moves staged results to their places, and gives strings characters of their own.
+  absl::Status Finish();
 
   absl::StatusOr<void*> AddressFor(size_t fetch, const Tensor& tensor) override;
   absl::Status Take(size_t fetch, const OrtValue& value) override;

@@ -106,7 +106,8 @@ absl::Status ResidentModel::Read(Model& model, const SessionOptions& options,
   WeightStore& weights = loaded.weights;
   TENON_RETURN_IF_ERROR(
       claim.Admit(kLoading, Sum(weights.bytes()) + weights.staging_bytes(), {settings.timeout}));
-  TENON_RETURN_IF_ERROR(options.plan_only ? weights.FillForBinding() : weights.Fill());
+  TENON_RETURN_IF_ERROR(options.plan_only ? weights.FillForBinding()
+                                          : weights.Fill(settings.intra_op.threads));
   OrderNodesForLowPeak(loaded, TypicalFeeds(model.inputs));
 
   shared_->interface = ModelInterface::Of(model, loaded);

@@ -37,9 +37,13 @@ absl::StatusOr<std::unique_ptr<Session>> Session::Create(Model model, const Sess
   if (group != nullptr && !options.plan_only) settings.budgets = group->budgets;
   TENON_ASSIGN_OR_RETURN(ResidentModel resident, ResidentModel::Load(std::move(model), options,
                                                                      settings, std::move(device)));
-  if (resident.device() != nullptr) settings.plan.device_streams = resident.device()->max_streams();
+  if (resident.device() != nullptr) {
+    settings.plan.device_streams = resident.device()->max_streams();
+    settings.slices = false;
+  }
   std::unique_ptr<Session> session(new Session(settings, std::move(resident), group));
-  TENON_ASSIGN_OR_RETURN(session->usual_plan_, session->PlanOf({}));
+  TENON_ASSIGN_OR_RETURN(const Signature usual, session->SignatureOf({}));
+  TENON_ASSIGN_OR_RETURN(session->usual_plan_, session->frames_.PlanFor(usual));
   return session;
 }
 
@@ -56,7 +60,8 @@ Session::Session(const Settings& settings, ResidentModel model, SessionGroup* gr
                .counters = group != nullptr ? &group->counters : &counters_,
                .budgets = settings.budgets,
                .shared_arena = group != nullptr ? &group->arena : nullptr},
-      frames_(model_.loaded(), runtime_, settings.plan) {
+      frames_(model_.loaded(), runtime_, settings.plan),
+      slices_(frames_, settings_) {
   for (const Location location : kLocations) {
     const auto bytes = static_cast<int64_t>(settings.plan_only ? 0 : weights().bytes()[location]);
     counters_.Add(&MemoryUse::weight_bytes, location, bytes);
@@ -119,25 +124,23 @@ absl::Status Session::RunVariant(Request& request, const RunControl& control,
   if (reinterpret_cast<uintptr_t>(arena.data()) % kHostAlignment != 0) {
     return InvalidArgument("the arena given must be aligned to ", kHostAlignment, " bytes");
   }
-  TENON_ASSIGN_OR_RETURN(const FramePool::Lease frame, frames_.Acquire(request.signature()));
   const FlushDenormals flush(settings_.intra_op.flush_denormals);
+  TENON_ASSIGN_OR_RETURN(const FramePool::Lease frame,
+                         slices_.FrameFor(request, arena, /*serial=*/control.on_step != nullptr));
   const auto tidy = gsl::finally([&] {
-    frame->ReleaseAll();
     if (!settings_.keep_arenas) frame->FreeMemory();
     if (settings_.rest_between_runs) intra_op_.Rest();
   });
-  frame->LendArena(arena);
   frame->memory().BeginRequest();
   absl::Status status = runtime_.budgets.empty()
                             ? request.Run(*frame, control)
                             : RunWithinLimits(request, *frame, control, settings_.timeout);
   if (status.ok() && recorder_) recorder_->Record(*frame, weights());
   if (status.ok() || frame->memory().refused_bytes() > 0) return status;
-  return WithLargestBatch(status, request, frame->plan());
+  return WithLargestBatch(status, request);
 }
 
-absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Request& request,
-                                       const SequentialExecutionPlan& plan) const {
+absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Request& request) const {
   std::optional<Shortfall> shortfall = ShortfallOf(refusal);
   if (!shortfall || shortfall->largest_batch || request.has_state()) return refusal;
   const FeedOutline feeds = request.Outline();
@@ -146,12 +149,16 @@ absl::Status Session::WithLargestBatch(const absl::Status& refusal, const Reques
   const int64_t batch = feeds[axes[0].input]->shape[axes[0].axis];
   const auto largest = LargestThatFits(batch - 1, [&](int64_t size) -> absl::StatusOr<bool> {
     TENON_ASSIGN_OR_RETURN(const FeedOutline resized, Resized(feeds, axes, size));
-    TENON_ASSIGN_OR_RETURN(const auto forecast,
-                           Forecast::Make(plan, WithoutSearch(runtime_), resized));
-    TENON_RETURN_IF_ERROR(ExpectComplete(*forecast));
-    return Sum(forecast->inner_bytes()) +
-               request.OutputBytes(forecast->frame(), plan.segments.size()) <=
-           shortfall->available_bytes;
+    bool fits = false;
+    TENON_RETURN_IF_ERROR(slices_.ForEachForecast(
+        request.signature(), WithoutSearch(runtime_), resized,
+        [&](std::unique_ptr<Forecast> way) -> absl::StatusOr<bool> {
+          TENON_RETURN_IF_ERROR(ExpectComplete(*way));
+          const size_t outputs =
+              request.OutputBytes(way->frame(), way->frame().plan().segments.size());
+          return fits = Sum(way->inner_bytes()) + outputs <= shortfall->available_bytes;
+        }));
+    return fits;
   });
   if (!largest.ok()) return refusal;
   shortfall->largest_batch = *largest;
@@ -169,8 +176,8 @@ std::vector<std::string_view> Session::WantedOutputs(const PlanDetails& details)
   return names;
 }
 
-absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails& details,
-                                                               const Variant& variant) {
+absl::StatusOr<Signature> Session::SignatureOf(const PlanDetails& details,
+                                               const Variant& variant) const {
   Request request = NewRequest();
   request.set_variant(variant);
   SequenceState* const state = StateAccess::Of(details.state);
@@ -180,35 +187,56 @@ absl::StatusOr<const SequentialExecutionPlan*> Session::PlanOf(const PlanDetails
     TENON_RETURN_IF_ERROR(request.SetOutput(name, {}));
   }
   TENON_RETURN_IF_ERROR(request.SetState(state));
-  return frames_.PlanFor(request.signature());
+  return request.signature();
 }
 
-absl::StatusOr<Prospect> Session::ProspectOf(const NamedShapes& shapes, const PlanDetails& details,
-                                             const std::optional<Resize>& resize,
-                                             const Runtime& runtime) {
+absl::Status Session::ForEachProspect(const NamedShapes& shapes, const PlanDetails& details,
+                                      const std::optional<Resize>& resize, const Runtime& runtime,
+                                      absl::FunctionRef<absl::StatusOr<bool>(Prospect)> visit) {
   const SequenceState* const state = StateAccess::Of(details.state);
   SequenceState::Lock lock;
   if (state != nullptr) {
     TENON_ASSIGN_OR_RETURN(lock, state->TryLock());
   }
-  return WithFallback(
-      details.last_position_only, [&](const Variant& variant) -> absl::StatusOr<Prospect> {
-        TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(details, variant));
-        TENON_ASSIGN_OR_RETURN(FeedOutline feeds,
-                               OutlineFeeds(interface(), *plan, shapes, details));
-        if (resize) {
-          const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
-          TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
-        }
-        return Prospect::Make(*plan, runtime, feeds, state);
-      });
+  return WithFallback(details.last_position_only, [&](const Variant& variant) -> absl::Status {
+    TENON_ASSIGN_OR_RETURN(const Signature signature, SignatureOf(details, variant));
+    TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, frames_.PlanFor(signature));
+    TENON_ASSIGN_OR_RETURN(FeedOutline feeds, OutlineFeeds(interface(), *plan, shapes, details));
+    if (resize) {
+      const std::vector<FeedAxis> axes = AxesOf(interface().inputs(), feeds, resize->key);
+      TENON_ASSIGN_OR_RETURN(feeds, Resized(feeds, axes, resize->size));
+    }
+    return slices_.ForEachForecast(
+        signature, runtime, feeds, [&](std::unique_ptr<Forecast> way) -> absl::StatusOr<bool> {
+          TENON_ASSIGN_OR_RETURN(Prospect prospect, Prospect::Make(std::move(way), feeds, state));
+          return visit(std::move(prospect));
+        });
+  });
+}
+
+size_t Session::Room(const PlanDetails& details) const {
+  if (runtime_.budgets.empty()) return SIZE_MAX;
+  const SequenceState* const state = StateAccess::Of(details.state);
+  return Claim(runtime_.budgets).Room() + Sum(weights().bytes()) +
+         (state != nullptr ? Sum(state->cache_bytes()) : 0);
 }
 
 absl::StatusOr<Outlook> Session::Foresee(const NamedShapes& shapes, const PlanDetails& details,
-                                         const std::optional<Resize>& resize) {
-  TENON_ASSIGN_OR_RETURN(const Prospect prospect, ProspectOf(shapes, details, resize, runtime_));
-  Outlook outlook = OutlookOf(prospect, weights(), runtime_.device);
-  const ExecutionFrame& frame = prospect.forecast->frame();
+                                         const std::optional<Resize>& resize,
+                                         std::optional<size_t> limit) {
+  // As a run would choose: the first that fits, or else the least.
+  const size_t room = limit.value_or(Room(details));
+  std::optional<Prospect> chosen;
+  size_t minimum = SIZE_MAX;
+  TENON_RETURN_IF_ERROR(ForEachProspect(shapes, details, resize, runtime_, [&](Prospect way) {
+    const size_t total = way.TotalBytes(weights());
+    if (!chosen || (minimum > room && total < minimum)) chosen = std::move(way);
+    minimum = std::min(minimum, total);
+    return false;
+  }));
+  Outlook outlook = OutlookOf(*chosen, weights(), runtime_.device);
+  outlook.plan.minimum_bytes = minimum;
+  const ExecutionFrame& frame = chosen->forecast->frame();
   const std::vector<std::string_view> names = WantedOutputs(details);
   for (size_t fetch = 0; fetch < names.size(); ++fetch) {
     const Tensor& result = frame.tensors()[frame.plan().fetches[fetch]];
@@ -231,13 +259,18 @@ absl::StatusOr<int64_t> Session::Largest(std::string_view dimension, size_t byte
     return FindDimension(inputs, dim.first).value_or("") == key;
   });
   completed.dims[key] = 1;
-  TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, PlanOf(completed));
+  TENON_ASSIGN_OR_RETURN(const Signature signature, SignatureOf(completed));
+  TENON_ASSIGN_OR_RETURN(const SequentialExecutionPlan* const plan, frames_.PlanFor(signature));
   TENON_RETURN_IF_ERROR(OutlineFeeds(interface(), *plan, shapes, completed).status());
   return LargestThatFits(kMaxLargest, [&](int64_t size) -> absl::StatusOr<bool> {
-    TENON_ASSIGN_OR_RETURN(const Prospect prospect, ProspectOf(shapes, completed, Resize{key, size},
-                                                               WithoutSearch(runtime_)));
-    TENON_RETURN_IF_ERROR(ExpectComplete(*prospect.forecast));
-    return prospect.TotalBytes(weights()) <= bytes;
+    bool fits = false;
+    TENON_RETURN_IF_ERROR(ForEachProspect(shapes, completed, Resize{key, size},
+                                          WithoutSearch(runtime_),
+                                          [&](const Prospect& way) -> absl::StatusOr<bool> {
+                                            TENON_RETURN_IF_ERROR(ExpectComplete(*way.forecast));
+                                            return fits = way.TotalBytes(weights()) <= bytes;
+                                          }));
+    return fits;
   });
 }
 

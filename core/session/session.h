@@ -17,6 +17,7 @@
 #include "core/session/resident_model.h"
 #include "core/session/session_group.h"
 #include "core/session/settings.h"
+#include "core/session/slice_choice.h"
 #include "tenon/session.h"
 
 namespace tenon {
@@ -63,8 +64,10 @@ class Session {
     std::string_view key;
     int64_t size;
   };
+  // `limit` stands in for the session's, in the choice of slices.
   absl::StatusOr<Outlook> Foresee(const NamedShapes& shapes, const PlanDetails& details = {},
-                                  const std::optional<Resize>& resize = {});
+                                  const std::optional<Resize>& resize = {},
+                                  std::optional<size_t> limit = {});
 
   // As InferenceSession has them.
   absl::StatusOr<MemoryPlan> Plan(const NamedShapes& shapes, const PlanDetails& details = {});
@@ -82,12 +85,15 @@ class Session {
   absl::Status RunVariant(Request& request, const RunControl& control, std::span<std::byte> arena);
   // Without those that go to the state, which are computed whether or not they are named.
   std::vector<std::string_view> WantedOutputs(const PlanDetails& details) const;
-  absl::StatusOr<const SequentialExecutionPlan*> PlanOf(const PlanDetails& details,
-                                                        const Variant& variant = {});
-  absl::StatusOr<Prospect> ProspectOf(const NamedShapes& shapes, const PlanDetails& details,
-                                      const std::optional<Resize>& resize, const Runtime& runtime);
-  absl::Status WithLargestBatch(const absl::Status& refusal, const Request& request,
-                                const SequentialExecutionPlan& plan) const;
+  absl::StatusOr<Signature> SignatureOf(const PlanDetails& details,
+                                        const Variant& variant = {}) const;
+  // Calls `visit` with each way to slice the request, fastest first, until it returns true.
+  absl::Status ForEachProspect(const NamedShapes& shapes, const PlanDetails& details,
+                               const std::optional<Resize>& resize, const Runtime& runtime,
+                               absl::FunctionRef<absl::StatusOr<bool>(Prospect)> visit);
+  // The greatest total of a plan that the limits admit.
+  size_t Room(const PlanDetails& details) const;
+  absl::Status WithLargestBatch(const absl::Status& refusal, const Request& request) const;
 
   const Settings settings_;
   const ResidentModel model_;
@@ -97,6 +103,7 @@ class Session {
   LayoutSearch search_;
   const Runtime runtime_;
   FramePool frames_;
+  const SliceChoice slices_;
   const SequentialExecutionPlan* usual_plan_ = nullptr;
   std::shared_ptr<Profiler> profiler_;
   std::unique_ptr<MemoryRecorder> recorder_;

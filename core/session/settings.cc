@@ -75,6 +75,10 @@ absl::Status ApplyConfig(const std::string& key, const std::string& value, Setti
     if (!absl::SimpleAtob(absl::StripAsciiWhitespace(value), found->second)) {
       return InvalidArgument("must be 0 or 1, not \"", value, "\"");
     }
+  } else if (key == "tenon.blocks_per_slice") {
+    if (!absl::SimpleAtoi(value, &settings.forced_slice) || settings.forced_slice < 0) {
+      return InvalidArgument("must be a count, not \"", value, "\"");
+    }
   } else if (key == "session.intra_op_thread_affinities") {
     TENON_ASSIGN_OR_RETURN(settings.intra_op.affinities,
                            ParseAffinities(value, settings.intra_op.threads));
@@ -123,6 +127,7 @@ absl::StatusOr<Settings> ResolveSettings(const SessionOptions& options) {
       .timeout = options.admission_timeout,
       .search_time = options.layout_search_time,
       .plan_only = options.plan_only,
+      .slices = options.enable_slicing && options.enable_mem_reuse && options.enable_mem_pattern,
       .keep_arenas = options.enable_cpu_mem_arena};
   TENON_RETURN_IF_ERROR(ResolveLimits(options, settings));
 

@@ -23,6 +23,8 @@ struct Settings {
   std::optional<std::chrono::milliseconds> timeout;
   std::chrono::milliseconds search_time{};
   bool plan_only = false;
+  bool slices = true;
+  int64_t forced_slice = 0;
   bool keep_arenas = true;
   bool rest_between_runs = false;
 };

@@ -144,10 +144,11 @@ absl::StatusOr<StateLayout> StateLayout::Of(const ModelInterface& interface,
     TENON_ASSIGN_OR_RETURN(pair.input, interface.FindInput(past));
     TENON_ASSIGN_OR_RETURN(pair.output, interface.FindOutput(present));
     const ValueInfo& info = interface.inputs()[pair.input];
-    if (!info.type.is_tensor() || !info.shape || std::ssize(*info.shape) > kMaxRank ||
-        info.type != interface.outputs()[pair.output].type) {
-      return InvalidArgument("a state cannot feed \"", present, "\" back as \"", past,
-                             "\": they must be tensors of one type, the second of a declared rank");
+    if (!info.type.is_tensor() || info.type.element == DataType::kString || !info.shape ||
+        std::ssize(*info.shape) > kMaxRank || info.type != interface.outputs()[pair.output].type) {
+      return InvalidArgument(
+          "a state cannot feed \"", present, "\" back as \"", past,
+          "\": they must be tensors of one numeric type, the second of a declared rank");
     }
     if (!outputs.insert(pair.output).second) {
       return InvalidArgument("output \"", present, "\" is in two pairs");

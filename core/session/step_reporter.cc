@@ -16,17 +16,24 @@ void Describe(const ExecutionFrame& frame, std::span<const ValueIndex> values,
   }
 }
 
+// A slice's step goes by the one that bound it whole.
+StepIndex IndexOfWhole(const ExecutionFrame& slice, const Step& step) {
+  const ValueIndex whole = slice.plan().wholes[slice.plan().outputs(step)[0]];
+  return slice.parent()->plan().values[whole].producer;
+}
+
 }  // namespace
 
 void StepReporter::operator()(const ExecutionFrame& frame, StepIndex index,
                               RunControl::Clock::time_point start) {
   const auto end = RunControl::Clock::now();
-  if (frame.parent() != nullptr) return;
   const SequentialExecutionPlan& plan = frame.plan();
   const Step& step = plan.steps[index];
+  const bool in_slice = !plan.wholes.empty();
+  if (step.kind == StepKind::kSliced || (frame.parent() != nullptr && !in_slice)) return;
   Describe(frame, plan.inputs(step), inputs_);
   Describe(frame, plan.outputs(step), outputs_);
-  report_({.index = static_cast<size_t>(index),
+  report_({.index = static_cast<size_t>(in_slice ? IndexOfWhole(frame, step) : index),
            .name = plan.NameOf(step),
            .op_type = step.op_type(),
            .provider = ProviderOf(step, runtime_),

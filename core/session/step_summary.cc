@@ -19,6 +19,8 @@ std::string_view NameOf(StepKind kind) {
       return "copy";
     case StepKind::kBranch:
       return "branch";
+    case StepKind::kSliced:
+      return "sliced";
     case StepKind::kDynamic:
       return "dynamic";
   }

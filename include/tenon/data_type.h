@@ -15,6 +15,7 @@ enum class DataType : int32_t {
   kInt16 = 5,
   kInt32 = 6,
   kInt64 = 7,
+  kString = 8,  // See OrtValue::Strings.
   kBool = 9,
   kFloat16 = 10,
   kFloat64 = 11,
@@ -62,8 +63,11 @@ struct ValueType {
   DataType element = DataType::kUndefined;
   bool sequence = false;  // A sequence of tensors rather than one tensor.
   bool optional = false;  // May hold nothing.
+  // If set, a map from keys to elements, in place of a tensor.
+  DataType key = DataType::kUndefined;
 
-  bool is_tensor() const { return !sequence && !optional; }
+  bool is_map() const { return key != DataType::kUndefined; }
+  bool is_tensor() const { return !sequence && !optional && !is_map(); }
   bool operator==(const ValueType&) const = default;
 };
 

@@ -59,7 +59,20 @@ struct MemoryPlan : DevicePlan {
     std::string reason;
   };
 
-  size_t minimum_bytes = 0;                   // The least limit that admits it.
+  // Steps that run once for each slice of `blocks` items or rows.
+  struct Region {
+    std::string first_step;
+    std::string last_step;
+    int64_t steps = 0;
+    int64_t blocks = 0;
+    int64_t blocks_per_slice = 0;  // The last may have fewer.
+    int slices_at_once = 1;        // If more, each has a thread to itself.
+
+    int64_t slices() const { return (blocks + blocks_per_slice - 1) / blocks_per_slice; }
+  };
+
+  size_t minimum_bytes = 0;  // The least limit that admits it, in smaller slices.
+  std::vector<Region> regions;
   std::map<std::string, DevicePlan> devices;  // "cpu", "cuda" and "cuda_pinned".
 
   std::string peak_step;

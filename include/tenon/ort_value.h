@@ -5,6 +5,8 @@
 #include <initializer_list>
 #include <memory>
 #include <span>
+#include <string>
+#include <string_view>
 #include <type_traits>
 #include <vector>
 
@@ -22,8 +24,9 @@ struct ShapeView : std::span<const int64_t> {
   ShapeView(std::initializer_list<int64_t> dims) : span(dims.begin(), dims.size()) {}
 };
 
-// A tensor (dense, row-major), a sequence of tensors, or nothing, which is also an empty optional.
-// An optional that holds something is that thing. Copies are cheap and share their elements.
+// A tensor (dense, row-major), a map, a sequence of either, or nothing, which is also an empty
+// optional. An optional that holds something is that thing. Copies are cheap and share their
+// elements.
 class OrtValue {
  public:
   OrtValue() = default;
@@ -36,19 +39,26 @@ class OrtValue {
   static OrtValue Borrow(DataType type, ShapeView shape, void* data, Memory memory = Memory::kHost,
                          std::shared_ptr<void> owner = nullptr);
 
-  // A sequence of host tensors, all of the given type.
+  // The only way to make a tensor of strings. It copies them.
+  static OrtValue Strings(ShapeView shape, const std::vector<std::string>& elements);
+
+  // Of two host vectors of one length. The keys are strings or integers.
+  static OrtValue Map(OrtValue keys, OrtValue values);
+
+  // A sequence of host tensors or of maps, whose elements are all of the given type.
   static OrtValue Sequence(DataType type, std::vector<OrtValue> elements);
 
   bool has_value() const { return impl_ != nullptr; }
   bool is_tensor() const;
   bool is_sequence() const;
-  DataType type() const;
+  bool is_map() const;
+  DataType type() const;  // Of the elements; of a map, its values'.
 
   // For tensors; these throw on anything else.
   std::span<const int64_t> shape() const;
   size_t byte_size() const;
   Memory memory() const;
-  void* data() const;
+  void* data() const;  // That of strings is opaque, and must not be written.
 
   // The elements of a host tensor. Throws unless T is its element type.
   template <typename T>
@@ -57,8 +67,15 @@ class OrtValue {
     return {static_cast<T*>(data()), byte_size() / sizeof(T)};
   }
 
-  // The tensors of a sequence; throws on anything else.
+  // The elements of a tensor of strings, which are valid while a copy of it lives.
+  std::vector<std::string_view> strings() const;
+
+  // The tensors or maps of a sequence; throws on anything else.
   std::span<const OrtValue> elements() const;
+
+  // The two vectors of a map; these throw on anything else.
+  const OrtValue& map_keys() const;
+  const OrtValue& map_values() const;
 
  private:
   friend struct OrtValueAccess;

@@ -71,6 +71,9 @@ struct SessionOptions {
   // Large tables that only Gather reads, on the CPU, stay in their file, which must then not
   // change. Each row is read when a request wants it.
   bool embeddings_on_disk = false;
+  // Steps that treat each item of a large batch, or each of many rows, by itself run a slice of
+  // them at a time. That takes less memory, and under a limit the slices get smaller.
+  bool enable_slicing = true;
 
   // The next three exist to find faults, and never change a result.
   bool enable_mem_reuse = true;      // Off: no value shares bytes with another.
@@ -94,6 +97,7 @@ struct SessionOptions {
   //   session.intra_op_thread_affinities  Processors, counted from 1, for each thread but the
   //                                       caller's: "1,2;3-4".
   //   tenon.verify_plans                  "1" checks every plan and pattern; slow, and allocates.
+  //   tenon.blocks_per_slice              For tests: slices all that can be, this finely.
   std::map<std::string, std::string> config;
 };
 
@@ -119,7 +123,8 @@ struct RunOptions {
   // Asked between steps, on any thread that runs them; true ends the request with kCancelled. It
   // must be quick and must not throw. What is already queued on a device runs to its end.
   std::function<bool()> cancel;
-  // Called after each step of the main graph. Steps then run one at a time.
+  // Called after each step of the main graph, for each slice that it runs on. Steps then run one at
+  // a time.
   std::function<void(const StepRecord&)> on_step;
   // If not empty, the request's arena on the host. It is aligned to 64 bytes, has at least the
   // plan's arena_bytes for "cpu", and counts against no limit.
@@ -166,7 +171,7 @@ class InferenceSession {
   MemoryPlan Plan(const NamedShapes& shapes, const PlanDetails& details = {}) const;
   // The same as one self-contained HTML page.
   std::string PlanPage(const NamedShapes& shapes, const PlanDetails& details = {}) const;
-  // The greatest size of one free dimension at which the plan's total is at most `bytes`, or 0.
+  // The greatest size of one free dimension at which the plan's minimum is at most `bytes`, or 0.
   // Throws if the plan is not complete.
   int64_t Largest(std::string_view dimension, size_t bytes, const NamedShapes& shapes = {},
                   const PlanDetails& details = {}) const;

@@ -21,9 +21,12 @@ def test_the_ratio_is_taken_round_by_round():
     assert compare.ratio_with_range([2, 30, 40], [1, 20, 10]) == "2.00 (1.50 to 4.00)"
 
 
-def test_reads_the_median_and_the_peak():
-    report = "Peak working set size: 3145728 bytes\nMin Latency: 1e-05 s\nP50 Latency: 0.25 s\n"
-    assert compare.read_report(report) == (250, 3)
+def test_reads_the_median_the_peak_and_the_time_to_the_first_result():
+    report = (
+        "Session creation time cost: 0.5 s\nFirst inference time cost: 300 ms\n"
+        "Peak working set size: 3145728 bytes\nMin Latency: 1e-05 s\nP50 Latency: 0.25 s\n"
+    )
+    assert compare.read_report(report) == (250, 3, 800)
 
 
 def test_a_contender_that_fails_ends_the_run():

@@ -20,10 +20,8 @@ DATA = Path(onnx.__file__).parent / "backend/test/data"
 SUITES = ["node", "pytorch-converted", "pytorch-operator", "simple"]
 WRONG = {"The expected output is one draw of NumPy's generator": r"bernoulli"}
 REFUSED = {
-    "Strings": r"string|strnorm|regex_full_match|label_encoder",
     "Training": r"training|adagrad|adam|momentum|gradient",
-    "`ImageDecoder`": r"image_decoder",
-    "`TreeEnsemble`": r"tree_ensemble",
+    "Images other than JPEG, PNG and WebP": r"image_decoder_decode_(bmp|jpeg2k|pnm|tiff)",
 }
 
 

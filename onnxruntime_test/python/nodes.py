@@ -16,6 +16,21 @@ def noise(*shape: int, dtype: Any = np.float32) -> np.ndarray:
     return np.random.default_rng(shape).standard_normal(shape).astype(dtype)
 
 
+def texts(*elements: Any) -> np.ndarray:
+    return np.array(elements, object)
+
+
+def map_model(operator: str, key: str, element: str, **attributes: Any) -> onnx.ModelProto:
+    """An operator of ai.onnx.ml, from the map x to y."""
+    model = Node(f"ai.onnx.ml.{operator}", [], **attributes).model
+    model.graph.node[0].input.append("x")
+    model.graph.node[0].output[0] = model.graph.output[0].name = "y"
+    number = onnx.TensorProto.DataType.Value
+    values = helper.make_tensor_type_proto(number(element.upper()), None)
+    model.graph.input.add(name="x", type=helper.make_map_type_proto(number(key.upper()), values))
+    return model
+
+
 class Node:
     """An input that is None is omitted. Those from number `fed` on are constants."""
 
@@ -27,6 +42,7 @@ class Node:
         *,
         fed: int | None = None,
         version: int = 22,
+        domain_version: int = 1,
         **attributes: Any,
     ) -> None:
         domain, _, name = operator.rpartition(".")
@@ -52,7 +68,7 @@ class Node:
                 if each not in self.feeds
             ],
         )
-        opsets = [helper.make_opsetid(*each) for each in {domain: 1, "": version}.items()]
+        opsets = [helper.make_opsetid(*each) for each in {domain: domain_version, "": version}.items()]
         self.model: onnx.ModelProto = helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def session(self) -> tenon.InferenceSession:

@@ -5,6 +5,7 @@
 #include "core/framework/plan_verifier.h"
 #include "onnxruntime_test/support/session_test.h"
 #include "onnxruntime_test/support/test_device.h"
+#include "tools/compare.h"
 #include "tools/test_case.h"
 
 namespace tenon::test {
@@ -61,6 +62,37 @@ class RandomGraphs : public testing::Test {
 
   std::vector<TestCase> graphs_;
 };
+
+TEST_F(RandomGraphs, SlicesChangeNoResult) {
+  size_t with_region = 0;
+  size_t with_short_slice = 0;
+  ForEachGraph([&](const TestCase& graph, const Baseline& baseline, uint32_t seed) {
+    const InferenceSession session(
+        graph.model,
+        Verified({.intra_op_num_threads = 1 + static_cast<int>(seed % 3),
+                  .config = {{"tenon.blocks_per_slice", absl::StrCat(1 + seed % 4)}}}));
+    bool has_region = false;
+    bool has_short_slice = false;
+    for (size_t set = 0; set < baseline.feeds.size(); ++set) {
+      const std::vector<OrtValue> actual = session.Run(baseline.feeds[set]);
+      for (size_t i = 0; i < actual.size(); ++i) {
+        EXPECT_EQ(Difference(actual[i], baseline.results[set][i], {1e-6, 1e-6}), "")
+            << "data set " << set << ", output " << i;
+      }
+      for (const MemoryPlan::Region& region :
+           session.Plan({}, {.values = baseline.feeds[set]}).regions) {
+        has_region |= region.steps > 1;
+        has_short_slice |= region.steps > 1 && region.blocks % region.blocks_per_slice != 0;
+      }
+    }
+    with_region += has_region ? 1 : 0;
+    with_short_slice += has_short_slice ? 1 : 0;
+  });
+  std::cout << with_region << " graphs slice several steps together, " << with_short_slice
+            << " with a short last slice\n";
+  EXPECT_GE(2 * with_region, graphs_.size());
+  EXPECT_GE(4 * with_short_slice, graphs_.size());
+}
 
 // Fills with NaN every byte of the host arena that no later step will read.
 void PoisonDeadBytes(const ExecutionFrame& frame, StepIndex done) {

@@ -316,7 +316,7 @@ def test_inspect_shows_kinds_and_subgraphs(tenon):
 
 @pytest.mark.parametrize(
     ("element", "opset", "reason"),
-    [("float", 21, "my.Odd"), ("float", 28, "opset 28"), ("string", 21, "string")],
+    [("float", 21, "my.Odd"), ("float", 28, "opset 28"), ("complex64", 21, "complex64")],
 )
 def test_inspect_shows_what_it_can(tenon, element, opset, reason):
     text = f"g ({element}[n,?] x) => (float[n] y) {{ a = my.Odd(x) y = Neg(a) }}"

@@ -7,6 +7,7 @@ import pytest
 from onnx import helper, numpy_helper
 from onnx.backend.test.loader import DATA_DIR
 
+from onnxruntime_test.python.nodes import map_model
 from onnxruntime_test.stress import cases
 
 
@@ -259,3 +260,19 @@ def test_cuda_without_a_gpu_names_the_cause(runner, make_case, monkeypatch):
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "")
     error = runner("-e", "cuda", make_case(), status=255).stderr
     assert any(cause in error for cause in ("driver", "GPU", "cannot load the cuda provider"))
+
+
+def test_maps_and_strings_are_read_and_compared(runner, tmp_path):
+    model = map_model("DictVectorizer", "string", "float", string_vocabulary=["a", "b"])
+    model.graph.node.append(
+        helper.make_node("ZipMap", ["y"], ["z"], domain="ai.onnx.ml", classlabels_int64s=[4, 5])
+    )
+    model.graph.output[0].name = "z"
+    cases.write_model(tmp_path, model)
+    (data_set := tmp_path / "test_data_set_0").mkdir()
+    one, two = np.float32(1), np.float32(2)
+    feed = numpy_helper.from_dict({b"b": two, b"a": one})
+    (data_set / "input_0.pb").write_bytes(feed.SerializeToString())
+    for row, status in [({4: one, 5: two}, 0), ({4: one, 5: one}, 255), ({4: one, 6: two}, 255)]:
+        (data_set / "output_0.pb").write_bytes(numpy_helper.from_list([row]).SerializeToString())
+        runner(".", status=status)

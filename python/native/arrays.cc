@@ -90,8 +90,34 @@ Value Borrow(nb::handle array, DataType type) {
           .writable = PyArray_ISWRITEABLE(view) != 0};
 }
 
+Value FromStrings(nb::handle strings, const std::string& name) {
+  const nb::object array = nb::module_::import_("tenon._feeds").attr("encode")(name, strings);
+  std::vector<std::string> elements;
+  for (const nb::handle item : array.attr("flat")) {
+    const auto bytes = nb::borrow<nb::bytes>(item);
+    elements.emplace_back(bytes.c_str(), bytes.size());
+  }
+  const std::span<const int64_t> shape(PyArray_DIMS(AsArray(array)), PyArray_NDIM(AsArray(array)));
+  return {OrtValue::Strings(shape, elements)};
+}
+
+nb::list ListOfStrings(const OrtValue& tensor) {
+  nb::list list;
+  for (const std::string_view text : tensor.strings()) {
+    list.append(Checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
+  }
+  return list;
+}
+
+nb::object ListOf(const OrtValue& vector) {
+  if (vector.type() == DataType::kString) return ListOfStrings(vector);
+  return ToPython({vector}).attr("tolist")();
+}
+
 Value TensorFromFeed(nb::handle feed, const ValueInfo& input) {
   const DataType type = input.type.element;
+  if (type == DataType::kString && !nb::isinstance<Value>(feed))
+    return FromStrings(feed, input.name);
   if (PyArray_Check(feed.ptr())) {
     if (FindType(PyArray_DESCR(AsArray(feed))) == type) return Borrow(feed, type);
   } else if (nb::isinstance<Value>(feed)) {
@@ -99,6 +125,20 @@ Value TensorFromFeed(nb::handle feed, const ValueInfo& input) {
   }
   const nb::object convert = nb::module_::import_("tenon._feeds").attr("convert");
   return FromArray(convert(input.name, feed, NumpyType(type)));
+}
+
+// A tensor, or a map.
+Value ItemFromFeed(nb::handle feed, const ValueInfo& input) {
+  if (!input.type.is_map() || nb::isinstance<Value>(feed)) return TensorFromFeed(feed, input);
+  if (!nb::isinstance<nb::dict>(feed))
+    Reject("input \"" + input.name + "\" is a map; give it a dict");
+  const Value keys = TensorFromFeed(nb::list(feed), {input.name, {input.type.key}});
+  const Value values = TensorFromFeed(nb::list(feed.attr("values")()), input);
+  nb::list owners;
+  for (const Value* part : {&keys, &values}) {
+    if (part->owner.is_valid()) owners.append(part->owner);
+  }
+  return {OrtValue::Map(keys.value, values.value), std::move(owners)};
 }
 
 }  // namespace
@@ -129,19 +169,23 @@ Value FromArray(nb::handle array) {
   if (!PyArray_Check(array.ptr())) {
     Reject("expected a NumPy array, not " + Text(nb::inst_name(array)) + "; use numpy.asarray");
   }
+  if (std::string_view("OSUT").find(PyArray_DESCR(AsArray(array))->kind) !=
+      std::string_view::npos) {
+    return FromStrings(array, "array");
+  }
   return Borrow(array, ElementType(array.attr("dtype")));
 }
 
 Value FromFeed(nb::handle feed, const ValueInfo& input) {
   if (feed.is_none()) return {};
-  if (!input.type.sequence || nb::isinstance<Value>(feed)) return TensorFromFeed(feed, input);
+  if (!input.type.sequence || nb::isinstance<Value>(feed)) return ItemFromFeed(feed, input);
   if (!nb::isinstance<nb::list>(feed) && !nb::isinstance<nb::tuple>(feed)) {
     Reject("input \"" + input.name + "\" is a sequence; give it a list of arrays");
   }
   std::vector<OrtValue> elements;
   nb::list owners;
   for (const nb::handle item : feed) {
-    Value element = TensorFromFeed(item, input);
+    Value element = ItemFromFeed(item, input);
     elements.push_back(std::move(element.value));
     if (element.owner.is_valid()) owners.append(element.owner);
   }
@@ -156,6 +200,20 @@ nb::object ToPython(Value value) {
       arrays.append(ToPython({element, value.owner}));
     }
     return arrays;
+  }
+  if (value.value.is_map()) {
+    const nb::object keys = ListOf(value.value.map_keys());
+    const nb::object values = ListOf(value.value.map_values());
+    nb::dict map;
+    for (size_t i = 0; i < nb::len(keys); ++i) map[keys[i]] = values[i];
+    return map;
+  }
+  if (value.value.type() == DataType::kString) {
+    nb::list shape;
+    for (const int64_t size : value.value.shape()) shape.append(size);
+    return nb::module_::import_("numpy")
+        .attr("array")(ListOfStrings(value.value), "object")
+        .attr("reshape")(shape);
   }
   if (value.value.memory() != Memory::kHost) {
     const Value copy = {OrtValue::Allocate(value.value.type(), value.value.shape())};

@@ -52,6 +52,7 @@ void CopyTensor(const Value& to, const Value& from) {
     ThrowIfError(InvalidArgument("the tensor is ", target.type, target.shape,
                                  ", so it cannot be filled from ", source.type, source.shape));
   }
+  if (source.type == DataType::kString) Reject("strings cannot be overwritten; make a new value");
   if (source.size() == 0) return;
   if (IsOnDevice(to) || IsOnDevice(from)) {
     const int device_id = (IsOnDevice(to) ? to : from).device_id;

@@ -25,12 +25,12 @@ using nb::literals::operator""_a;
 NamedValues InputsIn(const nb::dict& arrays) {
   NamedValues inputs;
   for (const auto [name, array] : arrays) {
-    inputs[nb::cast<std::string>(name)] = ValueOrThrow(Clone(FromArray(array).value));
+    inputs[nb::cast<std::string>(name)] = ValueOrThrow(Detach(FromArray(array).value));
   }
   return inputs;
 }
 
-nb::object CopyOut(const OrtValue& value) { return ToPython(Value{ValueOrThrow(Clone(value))}); }
+nb::object CopyOut(const OrtValue& value) { return ToPython(Value{ValueOrThrow(Detach(value))}); }
 
 // A conversation, which a second thread must not enter while the first has let go of the GIL.
 class Turns {

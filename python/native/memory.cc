@@ -68,11 +68,22 @@ void DefineReports(nb::module_& module) {
            .def_ro("step", &MemoryPlan::Unplanned::step)
            .def_ro("reason", &MemoryPlan::Unplanned::reason),
        {"step", "reason"});
+  using Region = MemoryPlan::Region;
+  Show(nb::class_<Region>(module, "SlicedRegion")
+           .def_ro("first_step", &Region::first_step)
+           .def_ro("last_step", &Region::last_step)
+           .def_ro("steps", &Region::steps)
+           .def_ro("blocks", &Region::blocks)
+           .def_ro("blocks_per_slice", &Region::blocks_per_slice)
+           .def_prop_ro("slices", &Region::slices)
+           .def_ro("slices_at_once", &Region::slices_at_once),
+       {"first_step", "last_step", "steps", "blocks", "blocks_per_slice", "slices_at_once"});
   Show(nb::class_<MemoryPlan, DevicePlan>(module, "MemoryPlan")
            .def_ro("minimum_bytes", &MemoryPlan::minimum_bytes)
            .def_ro("devices", &MemoryPlan::devices)
            .def_ro("peak_step", &MemoryPlan::peak_step)
            .def_ro("peak_tensors", &MemoryPlan::peak_tensors)
+           .def_ro("regions", &MemoryPlan::regions)
            .def_ro("unplanned", &MemoryPlan::unplanned)
            .def_prop_ro("complete", &MemoryPlan::complete),
        {"weight_bytes", "arena_bytes", "output_bytes", "state_bytes", "total_bytes", "complete"});

@@ -81,6 +81,7 @@ void DefineOptions(nb::module_& module) {
       .def_rw("layout_search_time", &SessionOptions::layout_search_time)
       .def_rw("plan_only", &SessionOptions::plan_only)
       .def_rw("embeddings_on_disk", &SessionOptions::embeddings_on_disk)
+      .def_rw("enable_slicing", &SessionOptions::enable_slicing)
       .def_rw("enable_mem_reuse", &SessionOptions::enable_mem_reuse)
       .def_rw("enable_mem_pattern", &SessionOptions::enable_mem_pattern)
       .def_rw("enable_cpu_mem_arena", &SessionOptions::enable_cpu_mem_arena)
@@ -103,6 +104,8 @@ void DefineReports(nb::module_& module) {
       .def_ro("name", &ValueInfo::name)
       .def_ro("shape", &ValueInfo::shape)
       .def_prop_ro("element", [](const ValueInfo& v) { return DataTypeName(v.type.element); })
+      .def_prop_ro(
+          "key", [](const ValueInfo& v) { return v.type.is_map() ? DataTypeName(v.type.key) : ""; })
       .def_prop_ro("sequence", [](const ValueInfo& v) { return v.type.sequence; })
       .def_prop_ro("optional", [](const ValueInfo& v) { return v.type.optional; });
   nb::class_<ModelMetadata>(module, "ModelMetadata")

@@ -47,6 +47,7 @@ Value Reinterpret(nb::handle array, nb::handle type) {
   Value result = FromArray(array);
   const OrtValue& bits = result.value;
   const DataType wanted = TypeFrom(type);
+  if (bits.type() == DataType::kString) Reject("strings cannot be taken as another type");
   if (BitsPerElement(wanted) != BitsPerElement(bits.type())) {
     Reject("an array of " + std::string(DataTypeName(bits.type())) + " cannot be taken as " +
            std::string(DataTypeName(wanted)) + "; give one whose elements have the same width");

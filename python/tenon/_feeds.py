@@ -46,3 +46,17 @@ def convert(name: str, feed: Any, dtype: np.dtype[Any]) -> NDArray[Any]:
             f"give whole numbers from {low} to {high}"
         )
     return exact.astype(dtype)
+
+
+def encode(name: str, feed: Any) -> NDArray[Any]:
+    """An array of bytes objects, for an input of strings."""
+    array = np.array(feed, object)
+    for index, item in np.ndenumerate(array):
+        if isinstance(item, str):
+            array[index] = item.encode(errors="surrogateescape")
+        elif not isinstance(item, bytes):
+            raise InvalidArgument(
+                f'input "{name}" must hold strings, not {type(item).__name__}; '
+                "rows must be of one length, with a string for each missing value"
+            )
+    return array

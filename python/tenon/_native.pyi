@@ -41,6 +41,7 @@ class Options:
     layout_search_time: timedelta
     plan_only: bool
     embeddings_on_disk: bool
+    enable_slicing: bool
     enable_mem_reuse: bool
     enable_mem_pattern: bool
     enable_cpu_mem_arena: bool
@@ -60,6 +61,7 @@ class ValueInfo:
     name: str
     shape: list[Dimension] | None
     element: str
+    key: str
     sequence: bool
     optional: bool
 
@@ -93,11 +95,21 @@ class Unplanned:
     step: str
     reason: str
 
+class SlicedRegion:
+    first_step: str
+    last_step: str
+    steps: int
+    blocks: int
+    blocks_per_slice: int
+    slices: int
+    slices_at_once: int
+
 class MemoryPlan(DevicePlan):
     minimum_bytes: int
     devices: dict[str, DevicePlan]
     peak_step: str
     peak_tensors: list[PlannedTensor]
+    regions: list[SlicedRegion]
     unplanned: list[Unplanned]
     complete: bool
 

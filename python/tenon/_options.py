@@ -101,6 +101,7 @@ class SessionOptions:
     layout_search_time: float = 0
     plan_only: bool = False
     embeddings_on_disk: bool = False
+    enable_slicing: bool = True
 
     # These have no effect.
     execution_order: ExecutionOrder = ExecutionOrder.DEFAULT
@@ -152,6 +153,7 @@ class SessionOptions:
         options.config = self._config
         options.plan_only = self.plan_only
         options.embeddings_on_disk = self.embeddings_on_disk
+        options.enable_slicing = self.enable_slicing
         for name, convert in _CONVERSIONS.items():
             setattr(options, name, convert(name, getattr(self, name)))
         if self.enable_profiling:

@@ -79,7 +79,7 @@ class InferenceSession(_native.Session):
         return [
             NodeArg(
                 value.name,
-                type_name(value.element, sequence=value.sequence, optional=value.optional),
+                type_name(value.element, sequence=value.sequence, optional=value.optional, key=value.key),
                 [self._sess_options._describe(dimension) for dimension in value.shape or ()],
             )
             for value in values

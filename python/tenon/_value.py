@@ -9,9 +9,10 @@ from tenon import _native
 from tenon._errors import InvalidArgument
 
 
-def type_name(element: str, *, sequence: bool, optional: bool = False) -> str:
+def type_name(element: str, *, sequence: bool, optional: bool = False, key: str = "") -> str:
     """A type in ONNX's notation, such as "seq(tensor(float))"."""
-    name = f"seq(tensor({element}))" if sequence else f"tensor({element})"
+    name = f"map({key},tensor({element}))" if key else f"tensor({element})"
+    name = f"seq({name})" if sequence else name
     return f"optional({name})" if optional else name
 
 

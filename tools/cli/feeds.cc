@@ -199,9 +199,11 @@ std::vector<std::string> MakeMissingFeeds(const InferenceSession& session,
   std::vector<std::string> made;
   for (const ValueInfo& input : session.inputs()) {
     if (feeds.contains(input.name) || input.type.optional) continue;
-    if (input.type.sequence || !input.shape) {
+    const bool numbers =
+        !input.type.sequence && !input.type.is_map() && input.type.element != DataType::kString;
+    if (!numbers || !input.shape) {
       Refuse("cannot make input \"", input.name, "\", which ",
-             input.type.sequence ? "is a sequence" : "has no declared shape", "; give it as ",
+             numbers ? "has no declared shape" : absl::StrCat("is ", input.type), "; give it as ",
              input.name, "=FILE");
     }
     std::vector<int64_t> shape;

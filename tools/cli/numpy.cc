@@ -246,6 +246,8 @@ absl::Status WriteNpy(const OrtValue& value, const fs::path& file) {
                            [](BFloat16 narrow) { return hwy::F32FromBF16(narrow); });
     return WriteNpy(wide, file);
   }
+  if (tensor.type == DataType::kString)
+    return NotImplemented("strings cannot be saved; use --json");
   const auto* const known = std::ranges::find(kTypeCodes, tensor.type, &TypeCode::type);
   if (known == kTypeCodes.end()) return NotImplemented("NumPy has no type for ", tensor.type);
 

@@ -83,7 +83,7 @@ Report Examine(const PlanFlags& flags) {
         ValueOrThrow(session->Largest(report.dimension, flags.limit.value_or(0), shapes, details));
     resize = {report.dimension, std::max<int64_t>(report.largest, 1)};
   }
-  report.outlook = ValueOrThrow(session->Foresee(shapes, details, resize));
+  report.outlook = ValueOrThrow(session->Foresee(shapes, details, resize, flags.limit));
   return report;
 }
 
@@ -146,6 +146,16 @@ Json ToJson(const Report& report) {
   const MemoryPlan& plan = report.outlook.plan;
   Json json = ToJson(plan);
   json["minimum_bytes"] = plan.minimum_bytes;
+  json["regions"] = Json::array();
+  for (const MemoryPlan::Region& region : plan.regions) {
+    json["regions"].push_back({{"first_step", region.first_step},
+                               {"last_step", region.last_step},
+                               {"steps", region.steps},
+                               {"blocks", region.blocks},
+                               {"blocks_per_slice", region.blocks_per_slice},
+                               {"slices", region.slices()},
+                               {"slices_at_once", region.slices_at_once}});
+  }
   for (const auto& [name, device] : plan.devices) json["devices"][name] = ToJson(device);
   json["inputs"] = json["peak_tensors"] = json["unplanned"] = Json::array();
   for (const auto& [name, type] : report.outlook.feeds) {
@@ -193,6 +203,8 @@ Table FiguresOf(const MemoryPlan& plan) {
       if (several) table.back().push_back(cell(device.*figure));
     }
   }
+  if (plan.minimum_bytes < plan.total_bytes)
+    table.push_back({"  in the least slices", cell(plan.minimum_bytes)});
   return table;
 }
 
@@ -224,12 +236,20 @@ void Print(const Report& report) {
     peak.push_back({absl::StrFormat("%11s", FormatBytes(bytes)), type, name,
                     plan.devices.size() > 1 ? device : ""});
   }
+  Table regions;
+  for (const MemoryPlan::Region& region : plan.regions) {
+    regions.push_back({absl::StrCat(region.steps, " steps"),
+                       absl::StrCat(region.slices(), " slices of ", region.blocks_per_slice),
+                       absl::StrCat(region.slices_at_once, " at once"),
+                       absl::StrCat("to ", region.last_step)});
+  }
   Table unplanned;
   for (const auto& [step, reason] : plan.unplanned) unplanned.push_back({step, reason});
 
   PrintTable("Inputs", std::move(inputs));
   PrintTable(plan.complete() ? "Memory" : "Memory, at least", FiguresOf(plan));
   PrintTable(absl::StrCat("Alive at the peak, step \"", plan.peak_step, "\""), std::move(peak));
+  PrintTable("Sliced", std::move(regions));
   PrintTable("Not planned", std::move(unplanned));
   if (report.limit) std::cout << Printable(Verdict(report, *report.limit)) << '\n';
 }

@@ -34,8 +34,16 @@ struct Output {
   OrtValue value;
   std::vector<fs::path> files;  // If it was saved, one for each of its tensors.
 
-  std::span<const OrtValue> tensors() const {
-    return value.is_sequence() ? value.elements() : std::span(&value, value.has_value() ? 1 : 0);
+  bool is_list() const { return value.is_sequence() || value.is_map(); }
+
+  // A map counts as two: its keys and its values.
+  std::vector<OrtValue> tensors() const {
+    std::vector<OrtValue> all;
+    for (const OrtValue& part : value.is_sequence() ? value.elements() : std::span(&value, 1)) {
+      if (part.is_tensor()) all.push_back(part);
+      if (part.is_map()) all.insert(all.end(), {part.map_keys(), part.map_values()});
+    }
+    return all;
   }
 };
 
@@ -106,7 +114,7 @@ void Save(const fs::path& folder, std::span<const fs::path> inputs, std::vector<
   for (Output& output : outputs) {
     for (const OrtValue& tensor : output.tensors()) {
       std::string stem = output.info.name.substr(0, kMaxStemLength);
-      if (output.value.is_sequence()) absl::StrAppend(&stem, ".", output.files.size());
+      if (output.is_list()) absl::StrAppend(&stem, ".", output.files.size());
       fs::path file = folder / FileNameFor(stem, taken);
       while (is_input(file)) file = folder / FileNameFor(stem, taken);
       ThrowIfError(WriteNpy(tensor, file));
@@ -125,6 +133,12 @@ Json FromFloat(double value) {
 // The first `limit` elements, in row-major order.
 Json Elements(const OrtValue& tensor, size_t limit) {
   Json elements = Json::array();
+  if (tensor.type() == DataType::kString) {
+    for (const std::string_view text : tensor.strings()) {
+      if (elements.size() < limit) elements.push_back(text);
+    }
+    return elements;
+  }
   ThrowIfError(Dispatch(AllTypes(), tensor.type(), [&]<typename T>() {
     const std::span<const T> values = tensor.values<const T>();
     for (const T value : values.first(std::min(limit, values.size()))) {
@@ -151,7 +165,7 @@ Json ToJson(const Output& output) {
     tensors.push_back(std::move(entry));
   }
   Json result = output.value.is_tensor() ? std::move(tensors[0]) : Json::object();
-  if (output.value.is_sequence()) result["tensors"] = std::move(tensors);
+  if (output.is_list()) result["tensors"] = std::move(tensors);
   result["name"] = output.info.name;
   result["type"] = ToString(output.info.type);
   return result;
@@ -172,10 +186,10 @@ std::string Preview(const OrtValue& tensor) {
 
 void AddRows(const Output& output, Table& table) {
   const std::string& name = output.info.name;
-  const std::span<const OrtValue> tensors = output.tensors();
+  const std::vector<OrtValue> tensors = output.tensors();
   if (tensors.empty()) table.push_back({name, ToString(output.info.type), "empty"});
   for (size_t i = 0; i < tensors.size(); ++i) {
-    table.push_back({output.value.is_sequence() ? absl::StrCat(name, "[", i, "]") : name,
+    table.push_back({output.is_list() ? absl::StrCat(name, "[", i, "]") : name,
                      absl::StrCat(tensors[i].type(), ToString(tensors[i].shape())),
                      output.files.empty() ? Preview(tensors[i]) : output.files[i].native()});
   }

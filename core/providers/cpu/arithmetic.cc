@@ -3,6 +3,7 @@
 #include <functional>
 #include <vector>
 
+#include "core/common/text.h"
 #include "core/providers/cpu/elementwise.h"
 #include "core/providers/cpu/kernels.h"
 
@@ -116,6 +117,10 @@ KernelOr MakeBinary(const KernelInfo& info) {
   const BinaryFunction function = info.op_as<BinaryOp>().function();
   const DataType type = info.input_type(0);
   if (!info.has_input(1)) return NewElementwiseKernel(info, Formula());
+  if (type == DataType::kString) {
+    return NewElementwiseKernel(
+        info, ScalarFormula<Text, Text>([](Text a, Text b) { return a.view() == b.view(); }));
+  }
   if (info.has_input(2)) return NewKernel<FoldKernel>(function, type);
   constexpr double kInputsOfMean = 2;
   return NewElementwiseKernel(info, FormulaOf(function, ComputedType(type)), {0, 0, kInputsOfMean});

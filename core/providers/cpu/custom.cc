@@ -84,7 +84,8 @@ class CustomRules final : public Op {
                           std::span<ValueType> outputs) const override {
     std::vector<DataType> given;
     for (const ValueType& input : inputs) {
-      if (!input.is_tensor()) return NotImplemented("a custom operator cannot take ", input);
+      if (!input.is_tensor() || input.element == DataType::kString)
+        return NotImplemented("a custom operator cannot take ", input);
       given.push_back(input.element);
     }
     std::vector<DataType> types;
@@ -96,6 +97,8 @@ class CustomRules final : public Op {
     for (size_t i = 0; i < types.size(); ++i) {
       if (BitsPerElement(types[i]) == 0)
         return InvalidModel("its type rule gives output ", i, " no type");
+      if (types[i] == DataType::kString)
+        return NotImplemented("a custom operator cannot make strings");
       outputs[i] = {types[i]};
     }
     return absl::OkStatus();

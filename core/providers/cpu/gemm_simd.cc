@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "core/common/shape.h"
+#include "core/providers/cpu/winograd_simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/providers/cpu/gemm_simd.cc"
@@ -94,9 +95,35 @@ struct Tile {
   int64_t prefetch_step;
 };
 
+// One step in depth: the element of each row of A at `a`, times a row of each panel.
+template <int kRows, int kVectors, int kPanels>
+HWY_INLINE void Accumulate(const float* a, int64_t row_stride, const float* b, int64_t panel_stride,
+                           V (&sums)[kRows][kPanels * kVectors]) {
+  HWY_UNROLL(8)
+  for (int p = 0; p < kPanels; ++p) {
+    V b_row[kVectors];
+    HWY_UNROLL(8)
+    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + p * panel_stride + v * kLanes);
+    HWY_UNROLL(8)
+    for (int r = 0; r < kRows; ++r) {
+      const V a_element = hn::Set(d, a[r * row_stride]);
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        V& sum = sums[r][p * kVectors + v];
+        sum = hn::MulAdd(a_element, b_row[v], sum);
+      }
+    }
+  }
+}
+
+// Steps in depth that share one prefetch and one turn of the loop, where A's strides are known.
+constexpr int64_t kUnrolled = 4;
+
 // The sums start at zero and meet `initial` at the end: a sum that ran on through every depth block
 // would have twice the rounding error.
-template <int kRows, int kVectors, int kPanels = 1>
+//
+// `kStep` is A's column stride if that is known. Above 1, it implies a row stride of 1.
+template <int kRows, int kVectors, int kPanels = 1, int64_t kStep = 0>
 void MultiplyTile(const Tile& tile) {
   V sums[kRows][kPanels * kVectors];
   HWY_UNROLL(8)
@@ -105,27 +132,27 @@ void MultiplyTile(const Tile& tile) {
     for (int v = 0; v < kPanels * kVectors; ++v) sums[r][v] = hn::Zero(d);
   }
 
-  const MatrixView a = tile.a;
+  const int64_t row_stride = kStep > 1 ? 1 : tile.a.row_stride;
+  const int64_t step = kStep > 0 ? kStep : tile.a.column_stride;
   const float* b = tile.b;
   uintptr_t prefetch = tile.prefetch;
-  for (int64_t k = 0; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
-    Prefetch(prefetch);
-    HWY_UNROLL(8)
-    for (int p = 0; p < kPanels; ++p) {
-      V b_row[kVectors];
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v)
-        b_row[v] = hn::Load(d, b + p * tile.b_panel_stride + v * kLanes);
-      HWY_UNROLL(8)
-      for (int r = 0; r < kRows; ++r) {
-        const V a_element = hn::Set(d, a.data[r * a.row_stride + k * a.column_stride]);
-        HWY_UNROLL(8)
-        for (int v = 0; v < kVectors; ++v) {
-          V& sum = sums[r][p * kVectors + v];
-          sum = hn::MulAdd(a_element, b_row[v], sum);
-        }
+  int64_t k = 0;
+  if constexpr (kStep > 0) {
+    for (; k + kUnrolled <= tile.depth;
+         k += kUnrolled, prefetch += kUnrolled * tile.prefetch_step) {
+      Prefetch(prefetch);
+      const float* const a = tile.a.data + k * step;
+      HWY_UNROLL(4)
+      for (int64_t i = 0; i < kUnrolled; ++i, b += kPanelWidth) {
+        Accumulate<kRows, kVectors, kPanels>(a + i * step, row_stride, b, tile.b_panel_stride,
+                                             sums);
       }
     }
+  }
+  for (; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
+    Prefetch(prefetch);
+    Accumulate<kRows, kVectors, kPanels>(tile.a.data + k * step, row_stride, b, tile.b_panel_stride,
+                                         sums);
   }
 
   const MatrixView initial = tile.initial;
@@ -217,6 +244,20 @@ void StreamWeights(const GemmBlock& block, Tile tile) {
   }
 }
 
+using TileRoutine = void (*)(const Tile&);
+
+// For whole tiles, where nearly all the work is.
+TileRoutine WholeTileRoutine(const Tile& tile) {
+  if (kUnrolled * tile.prefetch_step <= kCacheLineBytes) {
+    if (tile.a.column_stride == 1) return MultiplyTile<kTileRows, kPanelVectors, 1, 1>;
+    if (tile.a.row_stride == 1 && tile.a.column_stride == kTileRows)
+      return MultiplyTile<kTileRows, kPanelVectors, 1, kTileRows>;
+    if (tile.a.row_stride == 1 && tile.a.column_stride == kWinogradFilterStride)
+      return MultiplyTile<kTileRows, kPanelVectors, 1, kWinogradFilterStride>;
+  }
+  return MultiplyTile<kTileRows, kPanelVectors>;
+}
+
 // The outer loop runs over the weights, so that each is read from memory once, and the inner one
 // over the other factor, which is in cache. The inner loop's tiles share the job of fetching the
 // weights of the next round.
@@ -236,6 +277,7 @@ void SweepTiles(const GemmBlock& block, Tile tile) {
   }
   // Even with nothing to fetch, the address must be mapped, or each try walks the page tables.
   const float* const next_weights = block.next_weights ? block.next_weights : weights;
+  const TileRoutine multiply_whole = WholeTileRoutine(tile);
   for (int64_t round = 0; round < rounds; ++round) {
     tile.prefetch =
         AddressOf(round + 1 < rounds ? weights + (round + 1) * weights_stride : next_weights);
@@ -250,7 +292,11 @@ void SweepTiles(const GemmBlock& block, Tile tile) {
       tile.b = block.b + panel * block.b_panel_stride;
       tile.initial = initial.From(row, column);
       tile.c = block.c + row * block.c_row_stride + column;
-      MultiplyColumns(tile, rows, columns);
+      if (rows == kTileRows && columns == kPanelWidth) {
+        multiply_whole(tile);
+      } else {
+        MultiplyColumns(tile, rows, columns);
+      }
     }
   }
 }

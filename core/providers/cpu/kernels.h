@@ -11,6 +11,7 @@ std::span<const KernelRow> ActivationKernels();
 std::span<const KernelRow> ArithmeticKernels();
 std::span<const KernelRow> AttentionKernels();
 std::span<const KernelRow> CastKernels();
+std::span<const KernelRow> ClassicalKernels();
 std::span<const KernelRow> ConvKernels();
 std::span<const KernelRow> FoldKernels();
 std::span<const KernelRow> GenerateKernels();
@@ -31,5 +32,6 @@ std::span<const KernelRow> SamplingKernels();
 std::span<const KernelRow> SelectionKernels();
 std::span<const KernelRow> SequenceKernels();
 std::span<const KernelRow> SignalKernels();
+std::span<const KernelRow> TextKernels();
 
 }  // namespace tenon::cpu

@@ -6,6 +6,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "core/common/text.h"
 #include "core/ops/steering.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/op_kernel.h"
@@ -94,6 +95,16 @@ class SuppressKernel final : public OpKernel<SuppressOp> {
   }
 };
 
+std::weak_ordering Order(Text a, Text b) { return a.view() <=> b.view(); }
+
+template <typename T>
+std::weak_ordering Order(T a, T b) {
+  const auto x = ConvertElement<Computed<T>>(a);
+  const auto y = ConvertElement<Computed<T>>(b);
+  if (std::isnan(x) || std::isnan(y)) return std::isnan(x) <=> std::isnan(y);
+  return (x > y) <=> (x < y);
+}
+
 class DistinctKernel final : public OpKernel<DistinctOp> {
  public:
   // Of two slices along the axis.
@@ -106,10 +117,8 @@ class DistinctKernel final : public OpKernel<DistinctOp> {
     for (int64_t i = 0; i < split.outer * split.inner; ++i) {
       const T* const first = static_cast<const T*>(data) +
                              i / split.inner * split.length * split.inner + i % split.inner;
-      const auto x = ConvertElement<Computed<T>>(first[a * split.inner]);
-      const auto y = ConvertElement<Computed<T>>(first[b * split.inner]);
-      if (std::isnan(x) != std::isnan(y)) return std::isnan(x) <=> std::isnan(y);
-      if (x < y || y < x) return x < y ? std::weak_ordering::less : std::weak_ordering::greater;
+      const std::weak_ordering order = Order(first[a * split.inner], first[b * split.inner]);
+      if (std::is_neq(order)) return order;
     }
     return std::weak_ordering::equivalent;
   }
@@ -157,6 +166,8 @@ class DistinctKernel final : public OpKernel<DistinctOp> {
 };
 
 KernelOr MakeDistinct(const KernelInfo& info) {
+  if (info.input_type(0) == DataType::kString)
+    return NewKernel<DistinctKernel>(info, &DistinctKernel::CompareOf<Text>);
   return Dispatch(AllTypes(), info.input_type(0), [&]<typename T>() {
     return NewKernel<DistinctKernel>(info, &DistinctKernel::CompareOf<T>);
   });

@@ -26,12 +26,13 @@ function chooseSeries(buffers) {
   return new Map(ops.slice(0, SERIES_COUNT).map((op, index) => [op, index]));
 }
 
-function readArena({location, size, live}, buffers) {
+function readArena({location, size, live}, buffers, regions) {
   const peakBytes = largest(live, (bytes) => bytes);
   return {
     location,
     size,
     live,
+    regions,
     peakBytes,
     peakStep: live.indexOf(peakBytes),
     // In drawing order: a buffer covers the one that it overwrites.
@@ -58,7 +59,7 @@ function readMap(data) {
     buffers,
     series,
     arenaBytes: sum(data.arenas, (arena) => arena.size),
-    arenas: data.arenas.map((arena) => readArena(arena, buffers))
+    arenas: data.arenas.map((arena) => readArena(arena, buffers, data.regions))
                 .filter((arena) => arena.buffers.length > 0),
   };
 }

@@ -93,6 +93,7 @@ class Painter {
       this.#veil();
     }
     this.#buffers(matches ? buffers.filter((buffer) => matches.has(buffer)) : buffers);
+    this.#regions(arena.regions);
     this.#curve(arena.live);
     this.#peak(arena);
   }
@@ -178,6 +179,20 @@ class Painter {
     this.context.globalAlpha = 0.82;
     this.#fill('plot', left, top - 1, right - left, bottom - top + 1);
     this.context.globalAlpha = 1;
+  }
+
+  /** Brackets the steps that run once for each slice. */
+  #regions(regions) {
+    const {layout} = this;
+    const y = layout.addresses.top - 6;
+    for (const region of regions.filter((each) => isAlive(each, layout.from, layout.to))) {
+      const [left, right] = [layout.x(region.first) + 1, layout.x(region.last + 1) - 1];
+      this.#fill('muted', left, y, Math.max(1, right - left), 1);
+      for (const x of [left, right - 1]) this.#fill('muted', x, y, 1, 5);
+      const together = region.atOnce > 1 ? `, ${region.atOnce} at once` : '';
+      const label = this.#fit(`${region.slices} slices${together}`, right - left, 9);
+      this.#text('muted', label, left, y - 8, 'left');
+    }
   }
 
   #curve(live) {
