@@ -44,6 +44,10 @@ std::vector<double> ReadReals(NodeReader& node, std::string_view name) {
   auto constant = node.Find<ConstantPtr>(name);
   if (!constant) constant = node.Find<ConstantPtr>(absl::StrCat(name, "_as_tensor"));
   if (!constant) return {};
+  if ((*constant)->type() == DataType::kString) {
+    node.Fail(InvalidModel("attribute \"", name, "\" must hold numbers"));
+    return {};
+  }
   std::vector<std::byte> bytes((*constant)->byte_size());
   node.Fail((*constant)->Read(0, bytes));
   const Tensor tensor = Tensor::Dense((*constant)->type(), (*constant)->shape(), bytes.data());

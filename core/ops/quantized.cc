@@ -1,11 +1,11 @@
 #include "core/ops/quantized.h"
 
 #include <algorithm>
-#include <array>
 #include <bit>
 #include <string_view>
 
 #include "core/common/tiny_types.h"
+#include "core/ops/integer_product.h"
 #include "core/ops/registry.h"
 
 namespace tenon {
@@ -48,35 +48,6 @@ absl::Status ExpectShape(std::string_view name, const Dims& shape, const Dims& e
 
 ScaleLayout LayoutAlong(const Dims& shape, int axis, int64_t block_size) {
   return {shape[axis], shape.Product(axis + 1, shape.size()), block_size};
-}
-
-// A node's first two inputs.
-class FirstTwo {
- public:
-  explicit FirstTwo(Args inputs) : tensors_{inputs[0], inputs[1]} {}
-  Args args() const { return {tensors_.data(), kIndices}; }
-
- private:
-  static constexpr std::array<int32_t, 2> kIndices = {0, 1};
-  std::array<Tensor, 2> tensors_;
-};
-
-// A zero point may vary along its factor's batch axes, and along the rows of A or the columns of B.
-absl::StatusOr<MatrixStrides> ZeroPointStrides(Args inputs, int factor, const MatMulGeometry& g) {
-  const int rank = g.batch.size();
-  if (!inputs.has(factor + 2)) return MatrixStrides{Dims::Filled(rank, 0)};
-  const Dims& factor_shape = inputs[factor].shape;
-  Dims most = factor_shape.Slice(0, std::max(factor_shape.size() - 2, 0));
-  most.append(factor == 0 ? Dims{g.m, 1} : Dims{1, g.n});
-  Dims shape = inputs[factor + 2].shape;
-  if (factor == 0 && shape.size() == 1) shape.push_back(1);
-  if (BroadcastShapes(shape, most).value_or(Dims()) != most) {
-    return InvalidArgument("a zero point of shape ", inputs[factor + 2].shape,
-                           " does not suit the ", factor == 0 ? "rows" : "columns", " of ",
-                           factor_shape);
-  }
-  const Dims strides = BroadcastStrides(shape, DenseStrides(shape), rank + 2);
-  return MatrixStrides{strides.Slice(0, rank), strides[rank], strides[rank + 1]};
 }
 
 class DynamicQuantizeLinearOp final : public Op {
@@ -146,6 +117,12 @@ absl::Status LinearQuantizationOp::InferShapes(Args inputs, std::span<Dims> outp
   return Geometry(inputs).status();
 }
 
+ByBlock LinearQuantizationOp::InputsAlong(int axis, Args inputs, const Dims& output) const {
+  const bool uniform = inputs[1].size() == 1 && inputs[1].rank() <= 1;
+  return ByBlockIf(
+      uniform || (block_size_ == 0 && axis < NormalizeAxis(axis_, output.size()).value_or(0)), {0});
+}
+
 absl::StatusOr<ScaleLayout> LinearQuantizationOp::Geometry(Args inputs) const {
   const Dims& shape = inputs[0].shape;
   const Tensor& scale = inputs[1];
@@ -163,29 +140,6 @@ absl::StatusOr<ScaleLayout> LinearQuantizationOp::Geometry(Args inputs) const {
   }
   TENON_RETURN_IF_ERROR(ExpectShape("the scale", scale.shape, expected));
   return LayoutAlong(shape, axis, block_size_);
-}
-
-absl::Status MatMulIntegerOp::InferTypes(std::span<const ValueType> inputs,
-                                         std::span<ValueType> outputs) const {
-  for (const size_t factor : {0, 1}) {
-    TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, factor, {kInt8, kUint8}));
-    TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, factor + 2, {inputs[factor].element}));
-  }
-  outputs[0] = {kInt32};
-  return absl::OkStatus();
-}
-
-absl::Status MatMulIntegerOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
-  TENON_RETURN_IF_ERROR(Geometry(inputs).status());
-  return product_.InferShapes(FirstTwo(inputs).args(), outputs);
-}
-
-absl::StatusOr<MatMulIntegerOp::Factors> MatMulIntegerOp::Geometry(Args inputs) const {
-  Factors factors;
-  TENON_ASSIGN_OR_RETURN(factors.product, product_.Geometry(FirstTwo(inputs).args()));
-  TENON_ASSIGN_OR_RETURN(factors.a_zero, ZeroPointStrides(inputs, 0, factors.product));
-  TENON_ASSIGN_OR_RETURN(factors.b_zero, ZeroPointStrides(inputs, 1, factors.product));
-  return factors;
 }
 
 MatMulNBitsOp::MatMulNBitsOp(NodeReader& node)
@@ -297,12 +251,15 @@ absl::StatusOr<Dims> GatherBlockQuantizedOp::ScalesShape(Dims shape) const {
 std::span<const OpRow> QuantizedOps() {
   using enum LinearQuantizationOp::Direction;
   static constexpr OpRow kRows[] = {
+      {"ConvInteger", {2, 4}, {1, 1}, New<IntegerConvOp>},
       {"DequantizeLinear", {2, 3}, {1, 1}, New<LinearQuantizationOp, kDequantize>},
       {"DynamicQuantizeLinear", {1, 1}, {3, 3}, New<DynamicQuantizeLinearOp>},
-      {"MatMulInteger", {2, 4}, {1, 1}, New<MatMulIntegerOp>},
+      {"MatMulInteger", {2, 4}, {1, 1}, New<IntegerMatMulOp>},
       {"QuantizeLinear", {2, 3}, {1, 1}, New<LinearQuantizationOp, kQuantize>},
       {"com.microsoft.GatherBlockQuantized", {3, 4}, {1, 1}, New<GatherBlockQuantizedOp>},
       {"com.microsoft.MatMulNBits", {3, 6}, {1, 1}, New<MatMulNBitsOp>},
+      {"tenon.ScaledConv", {2, 9}, {1, 1}, New<IntegerConvOp>},
+      {"tenon.ScaledMatMul", {2, 9}, {1, 1}, New<IntegerMatMulOp>},
   };
   return kRows;
 }

@@ -6,7 +6,6 @@
 
 #include <cstdint>
 
-#include "core/ops/matmul.h"
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
 
@@ -45,6 +44,7 @@ class LinearQuantizationOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args inputs, const Dims& output) const override;
 
   absl::StatusOr<ScaleLayout> Geometry(Args inputs) const;
   Direction direction() const { return direction_; }
@@ -56,27 +56,6 @@ class LinearQuantizationOp final : public Op {
   int64_t axis_;
   int64_t block_size_;
   DataType output_type_;  // Undefined if it follows from the inputs.
-};
-
-class MatMulIntegerOp final : public Op {
- public:
-  struct Factors {
-    MatMulGeometry product;
-    // Each zero point, broadcast against its factor.
-    MatrixStrides a_zero;
-    MatrixStrides b_zero;
-  };
-
-  explicit MatMulIntegerOp(NodeReader& node) : product_(node, MatMulOp::Kind::kMatMul) {}
-
-  absl::Status InferTypes(std::span<const ValueType> inputs,
-                          std::span<ValueType> outputs) const override;
-  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
-
-  absl::StatusOr<Factors> Geometry(Args inputs) const;
-
- private:
-  MatMulOp product_;
 };
 
 // A [k,n] matrix, stored column by column in blocks that each have a scale and a zero point.
@@ -104,6 +83,9 @@ class MatMulNBitsOp final : public Op {
   absl::Status InferTypes(std::span<const ValueType> inputs,
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
+  ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& output) const override {
+    return ByBlockIf(axis < output.size() - 1, {kA});
+  }
 
   // For any input but A.
   absl::Status CheckShape(int input, DataType type, const Dims& shape) const;

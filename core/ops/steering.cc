@@ -78,7 +78,7 @@ std::optional<DataType> FindDataType(NodeReader& node, std::string_view name) {
   const auto type = static_cast<DataType>(*number);
   if (static_cast<int64_t>(type) != *number || BitsPerElement(type) == 0 || IsTiny(type) ||
       type == DataType::kString) {
-    node.Fail(NotImplemented("element type ", *number, " is unsupported"));
+    node.Fail(NotImplemented("element type ", *number, " (", type, ") is unsupported"));
   }
   return type;
 }

@@ -125,7 +125,8 @@ std::string Forest(Call& call, int64_t targets) {
   const DataType type =
       call.type(0).element == DataType::kFloat32 ? DataType::kFloat32 : DataType::kFloat64;
   std::vector<double> base = ReadReals(call, "base_values");
-  if (base.empty() || (targets == 1 && base.size() == 2)) base = {base.empty() ? 0 : base.back()};
+  if (base.empty()) base.push_back(0);
+  if (targets == 1 && base.size() == 2) base.erase(base.begin());
   return StrCat(Rows(type),
                 Substitute(R"(
       sums = tenon.Trees<targets = $0, inherit = 1>(rows) base = CastLike($1, rows)
@@ -214,6 +215,9 @@ std::string DefineSvmClassifier(Call& call) {
   if (vectors == 0) {
     return StrCat(Similarity(call, "coefficients", labels->size()), "scores = Add(similarity, ",
                   Floats(call, "rho", 0), ") ", Classify(call));
+  }
+  if (std::ssize(call.List<int64_t>("vectors_per_class")) != labels->size()) {
+    call.Fail(InvalidModel("vectors_per_class must have an entry for each label"));
   }
   const bool one_margin = labels->size() == 2 && call.List<float>("prob_a").empty();
   return StrCat(Similarity(call, "support_vectors", vectors),

@@ -9,14 +9,6 @@
 namespace tenon {
 namespace {
 
-// The attribute that stands for the sole reader of `node`; empty if that is no activation.
-std::string ActivationAfter(const Rewriter& rewriter, const Node& node) {
-  if (rewriter.SoleReader(node, "Relu") != nullptr) return "Relu";
-  const Node* gelu = rewriter.SoleReader(node, "Gelu");
-  if (gelu == nullptr) return "";
-  return NodeReader(*gelu).String("approximate", "none") == "tanh" ? "GeluTanh" : "Gelu";
-}
-
 // `sources` leads from the transpose of a float matrix to that constant. The Transpose may be in
 // any enclosing graph.
 void ReadThroughTransposes(Model& model, Graph& graph,
@@ -42,6 +34,13 @@ void ReadThroughTransposes(Model& model, Graph& graph,
 }
 
 }  // namespace
+
+std::string ActivationAfter(const Rewriter& rewriter, const Node& node) {
+  if (rewriter.SoleReader(node, "Relu") != nullptr) return "Relu";
+  const Node* gelu = rewriter.SoleReader(node, "Gelu");
+  if (gelu == nullptr) return "";
+  return NodeReader(*gelu).String("approximate", "none") == "tanh" ? "GeluTanh" : "Gelu";
+}
 
 void AbsorbTransposedWeights(Model& model) {
   std::unordered_map<ValueId, ValueId> sources;

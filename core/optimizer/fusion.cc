@@ -6,11 +6,16 @@
 
 namespace tenon {
 
+void FuseIntegerProducts(Model& model) {
+  Rewriter::Apply(model, std::array{RecognizeIntegerProduct});
+}
+
 void Fuse(Model& model) {
   AbsorbTransposedWeights(model);
   // Patterns come first, so that a MatMul finds one Gelu after it rather than the parts of one.
   Rewriter::Apply(model, std::array{RecognizeGelu, RecognizeLayerNorm});
-  Rewriter::Apply(model, std::array{ExtendConv, ExtendLayerNorm, ExtendMatMul});
+  Rewriter::Apply(model,
+                  std::array{ExtendConv, ExtendIntegerProduct, ExtendLayerNorm, ExtendMatMul});
 }
 
 bool FuseTransformers(Model& model) {

@@ -4,11 +4,15 @@
 
 #include <cstdint>
 #include <optional>
+#include <string>
 
 #include "core/graph/graph.h"
 #include "core/optimizer/rewriter.h"
 
 namespace tenon {
+
+// Before folding, which would turn small weights into floats.
+void FuseIntegerProducts(Model& model);
 
 // The model must be typed. Dead code is removed as well.
 void Fuse(Model& model);
@@ -18,12 +22,14 @@ void Fuse(Model& model);
 // FailedPrecondition where the guess was wrong. Returns whether any was made.
 bool FuseTransformers(Model& model);
 
-// The rules, in the files fuse_FAMILY.cc. These two look back from the last node of a pattern.
+// The rules, in the files fuse_FAMILY.cc. These look back from the last node of a pattern.
 void RecognizeGelu(Rewriter& rewriter, Node& node);
+void RecognizeIntegerProduct(Rewriter& rewriter, Node& node);
 void RecognizeLayerNorm(Rewriter& rewriter, Node& node);
 
 // These absorb what follows their operator.
 void ExtendConv(Rewriter& rewriter, Node& node);
+void ExtendIntegerProduct(Rewriter& rewriter, Node& node);
 void ExtendLayerNorm(Rewriter& rewriter, Node& node);
 void ExtendMatMul(Rewriter& rewriter, Node& node);
 
@@ -42,6 +48,9 @@ void AbsorbResidual(Rewriter& rewriter, Node& node);
 
 // Makes one step of two tenon.Rotary nodes that differ only in their input and its norm's weights.
 void PairRotaries(Model& model);
+
+// The attribute that stands for the sole reader of `node`; empty if that is no activation.
+std::string ActivationAfter(const Rewriter& rewriter, const Node& node);
 
 // Whether it is a layer or RMS normalization over the last axis, with one output.
 bool IsRowNorm(const Node* node);

@@ -13,6 +13,7 @@ namespace tenon {
 absl::Status Optimize(Model& model, const OptimizerOptions& options) {
   TENON_RETURN_IF_ERROR(CheckOperators(model, options.ops));
   TENON_RETURN_IF_ERROR(InferTypes(model, options.ops));
+  if (options.fuse) FuseIntegerProducts(model);
   if (options.fold_constants) {
     RemoveDeadCode(model);
     FoldConstants(model, options.evaluate);

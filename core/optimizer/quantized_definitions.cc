@@ -10,22 +10,10 @@ namespace {
 using absl::StrCat;
 using absl::Substitute;
 
-// Makes `real` of an integer product and its factors' scales. A vector of scales for the left
-// factor has one for each row.
-std::string Rescale(std::string_view sums, std::string_view left, std::string_view right) {
-  return StrCat(IntsConstant("zero", {0}), IntsConstant("one", {1}), IntsConstant("two", {2}),
-                Substitute(R"(
-      given = Shape($1) rank = Shape(given) kept = Max(rank, two) longer = Concat<axis = 0>(given, one)
-      by_row = Slice(longer, zero, kept) column = Reshape($1, by_row)
-      left = Cast<to = 1>(column) right = Cast<to = 1>($2) scale = Mul(left, right)
-      whole = Cast<to = 1>($0) scaled = Mul(whole, scale) shape = Shape($0)
-      real = Reshape<allowzero = 1>(scaled, shape) )",
-                           sums, left, right));
-}
-
 std::string DefineQLinearMatMul(Call& /*call*/) {
-  return StrCat("sums = MatMulInteger(x0, x3, x2, x5) ", Rescale("sums", "x1", "x4"),
-                "y0 = QuantizeLinear(real, x6, x7)");
+  return R"(a_scale = Cast<to = 1>(x1) b_scale = Cast<to = 1>(x4)
+            real = tenon.ScaledMatMul(x0, x3, x2, x5, a_scale, b_scale)
+            y0 = QuantizeLinear(real, x6, x7))";
 }
 
 std::string WithBias(Call& call, int bias) {
@@ -34,14 +22,13 @@ std::string WithBias(Call& call, int bias) {
 
 std::string DefineMatMulIntegerToFloat(Call& call) {
   if (call.type(2).element != DataType::kFloat32) call.Fail(NotImplemented("scales must be float"));
-  return StrCat("sums = MatMulInteger(x0, x1, x4, x5) ", Rescale("sums", "x2", "x3"),
-                WithBias(call, 6));
+  return StrCat("real = tenon.ScaledMatMul(x0, x1, x4, x5, x2, x3) ", WithBias(call, 6));
 }
 
 std::string DefineDynamicQuantizeMatMul(Call& call) {
-  return StrCat(
-      "a, step, offset = DynamicQuantizeLinear(x0) sums = MatMulInteger(a, x1, offset, x3) ",
-      Rescale("sums", "step", "x2"), WithBias(call, 4));
+  return StrCat(R"(a, step, offset = DynamicQuantizeLinear(x0)
+                   real = tenon.ScaledMatMul(a, x1, offset, x3, step, x2) )",
+                WithBias(call, 4));
 }
 
 std::string DefineQGemm(Call& call) {
@@ -49,35 +36,22 @@ std::string DefineQGemm(Call& call) {
                            call.Flag("transA", false) ? "Transpose" : "Identity",
                            call.Flag("transB", false) ? "Transpose" : "Identity",
                            call.has_input(6) ? "Add(product, x6)" : "Identity(product)"),
-                FloatConstant("alpha", call.Float("alpha", 1)), "step = Mul(x4, alpha) ",
-                Rescale("sums", "x1", "step"),
+                FloatConstant("alpha", call.Float("alpha", 1)),
+                R"(step = Mul(x4, alpha) scale = Mul(x1, step) whole = Cast<to = 1>(sums)
+                   real = Mul(whole, scale) )",
                 call.has_input(7) ? "y0 = QuantizeLinear(real, x7, x8)" : "y0 = Identity(real)");
 }
 
-// A scale may serve all filters though each has a zero point, or the other way round.
-std::string Filters(Call& call, std::string_view scale, int zero) {
-  if (!call.has_input(zero)) return StrCat("w = DequantizeLinear<axis = 0>(weights, ", scale, ") ");
-  return Substitute(
-      R"(count = Shape<end = 1>(weights) scales = Expand($0, count) zeros = Expand(x$1, count)
-                       w = DequantizeLinear<axis = 0>(weights, scales, zeros) )",
-      scale, zero);
-}
-
+// In the QDQ form, so that one fusion serves both. A scale may serve all filters though each has a
+// zero point, or the other way round.
 std::string DefineQLinearConv(Call& call) {
-  return StrCat("weights = Identity(x3) x = DequantizeLinear(x0, x1, x2) ", Filters(call, "x4", 5),
-                call.has_input(8) ? "step = Mul(x1, x4) whole = Cast<to = 1>(x8) bias = Mul(whole, "
-                                    "step) real = Conv<inherit = 1>(x, w, bias)"
+  return StrCat(R"(count = Shape<end = 1>(x3) scales = Expand(x4, count) zeros = Expand(x5, count)
+                   w = DequantizeLinear<axis = 0>(x3, scales, zeros)
+                   x = DequantizeLinear(x0, x1, x2) )",
+                call.has_input(8) ? R"(step = Mul(x1, x4) whole = Cast<to = 1>(x8)
+                                       bias = Mul(whole, step) real = Conv<inherit = 1>(x, w, bias))"
                                   : "real = Conv<inherit = 1>(x, w)",
                 " y0 = QuantizeLinear(real, x6, x7)");
-}
-
-// In double, which holds every sum exactly.
-std::string DefineConvInteger(Call& call) {
-  return StrCat(FloatConstant("unit", 1),
-                "weights = Identity(x1) x = DequantizeLinear(x0, unit, x2) ",
-                Filters(call, "unit", 3),
-                "wide_x = Cast<to = 11>(x) wide_w = Cast<to = 11>(w) sums = Conv<inherit = "
-                "1>(wide_x, wide_w) y0 = Cast<to = 6>(sums)");
 }
 
 std::string Quantize(Call& call, std::string_view real, int scale) {
@@ -134,7 +108,6 @@ std::string DefineAsStandard(Call& call) {
 
 std::span<const Definition> QuantizedDefinitions() {
   static constexpr Definition kRows[] = {
-      {"ConvInteger", {2, 4}, {1, 1}, DefineConvInteger},
       {"QLinearConv", {8, 9}, {1, 1}, DefineQLinearConv},
       {"QLinearMatMul", {8, 8}, {1, 1}, DefineQLinearMatMul},
       {"com.microsoft.DequantizeLinear", {2, 3}, {1, 1}, DefineAsStandard},

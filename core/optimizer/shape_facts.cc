@@ -9,10 +9,22 @@ namespace tenon {
 namespace {
 
 // Only the operators that are found around the fused patterns; of any other, nothing is known.
-constexpr std::string_view kKeepShape[] = {
-    "Cast",       "Dropout", "Erf",  "Gelu", "Identity",           "Relu",
-    "Sigmoid",    "Softmax", "Sqrt", "Tanh", "LayerNormalization", "RMSNormalization",
-    "tenon.Guard"};
+constexpr std::string_view kKeepShape[] = {"Cast",
+                                           "Dropout",
+                                           "Erf",
+                                           "Gelu",
+                                           "Identity",
+                                           "Relu",
+                                           "Sigmoid",
+                                           "Softmax",
+                                           "Sqrt",
+                                           "Tanh",
+                                           "LayerNormalization",
+                                           "RMSNormalization",
+                                           "DequantizeLinear",
+                                           "DynamicQuantizeLinear",
+                                           "QuantizeLinear",
+                                           "tenon.Guard"};
 constexpr std::string_view kBroadcast[] = {"Add", "Div", "Mul", "Pow", "Sub", "Sum", "Where"};
 
 ShapeFacts Of(std::span<const int64_t> shape) {
@@ -47,7 +59,7 @@ ShapeFacts Derive(const Model& model, const Node& node, const std::vector<ShapeF
   if (op == "Gemm") {
     return {2, NodeReader(node).Flag("transB", false) ? std::nullopt : input(1).last_dim};
   }
-  if (op == "MatMul" && input(1).min_rank >= 2) {
+  if ((op == "MatMul" || op == "tenon.ScaledMatMul") && input(1).min_rank >= 2) {
     return {std::max(input(0).min_rank, input(1).min_rank - 1), input(1).last_dim};
   }
   if (const ConstantPtr& b =

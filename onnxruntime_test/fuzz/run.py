@@ -12,7 +12,7 @@ from functools import partial
 from pathlib import Path
 
 import onnx
-from onnx import numpy_helper
+from onnx import helper, numpy_helper
 
 from onnxruntime_test.stress import bad_files, cases, ordinary_files
 
@@ -36,10 +36,11 @@ def models() -> Iterator[bytes]:
 
 def test_data() -> Iterator[bytes]:
     yield from from_onnx("node/*/test_data_set_0/input_0.pb")
-    for keys in ([3, 1], [b"a", b"b"]):
-        scores = dict(zip(keys, cases.noise(2), strict=True))
-        yield numpy_helper.from_dict(scores).SerializeToString()
-        yield numpy_helper.from_list([scores, scores]).SerializeToString()
+    scores = dict(zip([3, 1], cases.noise(2), strict=True))
+    yield numpy_helper.from_dict(scores).SerializeToString()
+    yield numpy_helper.from_list([scores, scores]).SerializeToString()
+    values = numpy_helper.from_list(list(scores.values()))
+    yield helper.make_map("", onnx.TensorProto.STRING, [b"a", b"b"], values).SerializeToString()
     tensor = numpy_helper.from_array(cases.noise(2)).SerializeToString()
     entry = b"\x7a\x01x\x82\x01" + bytes([len(tensor)]) + tensor  # A TraditionalMLData.
     yield (bytes([len(entry)]) + entry) * 2

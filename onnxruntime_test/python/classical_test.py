@@ -222,7 +222,7 @@ def test_trees_are_planned_and_take_an_empty_batch():
         (machine(3, prob_a=reals(3)), "does not suit vectors_per_class"),
         (machine(3, vectors_per_class=[-1, 4, 2]), "vectors_per_class -1"),
         (machine(3, support_vectors=reals(5)), "5 support_vectors do not make 6 rows"),
-        (machine(3, classlabels_ints=[1]), "out of range"),
+        (machine(3, classlabels_ints=[1]), "an entry for each label"),
         (linear(3, list("abc"), coefficients=reals(8)), "8 coefficients do not make 3 rows"),
         (linear(3, list("abc"), coefficients=reals(6)), "LinearClassifier"),
         (ml("LinearClassifier", X, 2, coefficients=reals(3)), "classlabels_strings"),

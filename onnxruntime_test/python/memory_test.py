@@ -34,7 +34,7 @@ def rows(batch):
 
 
 def test_a_plan_from_shapes_arrays_or_dimensions():
-    session = open_with()
+    session = open_with(enable_slicing=False)
     plan = session.plan({"x": (4, 256)})
     assert (plan.arena_bytes, plan.lower_bound_bytes, plan.output_bytes) == (8192, 8192, 16)
     assert plan.total_bytes == plan.minimum_bytes == plan.devices["cpu"].total_bytes
@@ -72,13 +72,21 @@ def test_a_plan_names_what_is_wrong(inputs, message):
 
 
 def test_a_refusal_can_be_caught_and_retried_smaller():
-    session = open_with(memory_limit="20 KiB")
+    session = open_with(memory_limit="20 KiB", enable_slicing=False)
     with pytest.raises(tenon.MemoryLimitError, match="largest batch that fits is 9") as caught:
         session.run(None, rows(100))
     error = pickle.loads(pickle.dumps(caught.value))
     assert (error.needed_bytes, error.largest_batch) == (205_200, 9)
     session.run(None, rows(error.largest_batch))
     assert session.memory_stats().peak.total_bytes <= 20 * 1024
+
+
+def test_a_request_past_the_limit_runs_in_slices():
+    session = open_with(memory_limit="20 KiB")
+    np.testing.assert_array_equal(session.run(None, rows(100)), open_with().run(None, rows(100)))
+    assert session.memory_stats().peak.total_bytes <= 20 * 1024
+    # In the end, one row of arena is left beside the outputs.
+    assert open_with().largest("batch", "1MiB", {"x": [1, 256]}) == (2**20 - 64 - 2048) // 4
 
 
 @pytest.mark.parametrize("limit", [None, 0, 2**40, 8e9, "1.5 gb", np.int64(2**33)])

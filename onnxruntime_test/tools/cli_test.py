@@ -145,7 +145,7 @@ def test_sequence_and_optional_inputs(tenon, tmp_path):
     y, p = outputs_of(tenon, model, "s.pb")
     assert y["values"] == np.vstack([A, -A]).ravel().tolist()
     assert p == {"name": "p", "type": "optional(float)"}
-    assert "is a sequence; give it as s=FILE" in tenon("run", model, status=1).stderr
+    assert "is sequence(float); give it as s=FILE" in tenon("run", model, status=1).stderr
 
 
 def test_names_neither_steer_files_nor_command_the_terminal(tenon, tmp_path):

@@ -184,6 +184,7 @@ void Reduce(void* to, const void* updates, int64_t bytes) {
 
 absl::StatusOr<Updater> FindUpdater(DataType type, ScatterReduction reduction) {
   using enum ScatterReduction;
+  if (reduction == kNone) return CopySlice;
   return Dispatch(AllTypes(), type, [&]<typename T>() -> absl::StatusOr<Updater> {
     constexpr std::array kUpdaters = {CopySlice, Reduce<kAdd, T>, Reduce<kMul, T>, Reduce<kMax, T>,
                                       Reduce<kMin, T>};

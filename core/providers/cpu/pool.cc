@@ -75,6 +75,7 @@ class PoolKernel : public Kernel {
         method = Method::kVectors;
       }
     }
+    if (std::is_integral_v<T> && x.size() > 0 && !context.outputs.has(1)) method = Method::kRows;
     return absl::OkStatus();
   }
 
@@ -91,6 +92,19 @@ class PoolKernel : public Kernel {
       });
       return absl::OkStatus();
     }
+    if constexpr (std::is_integral_v<T>) {
+      if (params.method == Method::kRows) {
+        const int64_t width = window.axes.back().output;
+        context.threads->ForRanges(context.outputs[0].size() / width,
+                                   kGrain / window.taps() / width,
+                                   [&](int64_t begin, int64_t end, int /*worker*/) {
+                                     for (int64_t row = begin; row < end; ++row) {
+                                       FindMaxima(context, window, row * width);
+                                     }
+                                   });
+        return absl::OkStatus();
+      }
+    }
     const auto pool = params.method == Method::kWholePlanes ? &PoolKernel::PoolPlane
                       : pooling_ == Pooling::kMax           ? &PoolKernel::FindMax
                                                             : &PoolKernel::Average;
@@ -104,11 +118,36 @@ class PoolKernel : public Kernel {
   }
 
  private:
-  enum class Method { kPlain, kVectors, kWholePlanes };
+  enum class Method { kPlain, kVectors, kRows, kWholePlanes };
   struct Params {
     Window window;
     Method method;
   };
+
+  // For integers: the row of outputs that starts at number `first`, a row of inputs at a time.
+  void FindMaxima(const ComputeContext& context, const Window& window, int64_t first) const {
+    const auto [depth, height, width] = window.axes;
+    const T* x = context.inputs[0].as<T>() + first / window.output_size() * window.input_size();
+    T* const y = context.outputs[0].as<T>() + first;
+    const auto position = window.Coordinates(first % window.output_size());
+    const IndexRange slices = depth.TapsInside(position[0]);
+    const IndexRange rows = height.TapsInside(position[1]);
+    const IndexRange columns = {width.TapsInside(width.output - 1).begin, width.TapsInside(0).end};
+    std::fill_n(y, width.output, hwy::LowestValue<T>());
+    for (int64_t k = columns.begin; k < columns.end; ++k) {
+      const IndexRange outputs = width.OutputsInside(k);
+      for (int64_t i = slices.begin; i < slices.end; ++i) {
+        for (int64_t j = rows.begin; j < rows.end; ++j) {
+          const T* row =
+              x + (depth.InputAt(position[0], i) * height.input + height.InputAt(position[1], j)) *
+                      width.input;
+          for (int64_t o = outputs.begin; o < outputs.end; ++o) {
+            y[o] = std::max(y[o], row[width.InputAt(o, k)]);
+          }
+        }
+      }
+    }
+  }
 
   // These three each compute output number `i`.
 

@@ -57,6 +57,7 @@ class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
   absl::Status Compute(const ComputeContext& context) const override {
     context.threads->ForRanges(
         context.outputs[0].size(), kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
+          if (ConvertBytes(context, begin, end)) return;
           ForEachRun(context.params<ScaleLayout>(), begin, end,
                      [&](int64_t element, const auto& run) { Convert(context, element, run); });
         });
@@ -64,6 +65,30 @@ class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
   }
 
  private:
+  // Activations have one scale, and go between floats and bytes. Returns whether these do.
+  bool ConvertBytes(const ComputeContext& context, int64_t begin, int64_t end) const {
+    const Args inputs = context.inputs;
+    const bool quantizes = op().direction() == LinearQuantizationOp::Direction::kQuantize;
+    const Tensor& reals = quantizes ? inputs[0] : context.outputs[0];
+    const Tensor& bytes = quantizes ? context.outputs[0] : inputs[0];
+    if (reals.type != DataType::kFloat32 || inputs[1].type != DataType::kFloat32 ||
+        (bytes.type != DataType::kUint8 && bytes.type != DataType::kInt8) ||
+        inputs[1].size() != 1) {
+      return false;
+    }
+    const uint8_t flip = bytes.type == DataType::kInt8 ? 0x80 : 0;
+    const uint8_t zero = inputs.has(2) ? *inputs[2].as<uint8_t>() : 0;
+    const ByteScaling scaling = {*inputs[1].as<float>(), static_cast<float>(zero ^ flip), flip};
+    if (quantizes) {
+      routines_.quantize_to_bytes(reals.as<float>() + begin, end - begin, scaling,
+                                  bytes.as<uint8_t>() + begin);
+    } else {
+      routines_.dequantize_bytes(bytes.as<uint8_t>() + begin, end - begin, scaling,
+                                 reals.as<float>() + begin);
+    }
+    return true;
+  }
+
   void Convert(const ComputeContext& context, int64_t element, const ScaleLayout::Run& run) const {
     const Args inputs = context.inputs;
     const Tensor& output = context.outputs[0];
@@ -126,7 +151,7 @@ class DynamicQuantizeKernel final : public Kernel {
     *context.outputs[1].as<float>() = scale;
     *context.outputs[2].as<uint8_t>() = static_cast<uint8_t>(zero);
     context.threads->ForRanges(size, kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
-      routines_.quantize_to_bytes(x + begin, end - begin, scale, zero,
+      routines_.quantize_to_bytes(x + begin, end - begin, {scale, zero},
                                   context.outputs[0].as<uint8_t>() + begin);
     });
     return absl::OkStatus();
@@ -223,12 +248,15 @@ int64_t RowsPerBlock(int64_t row_bytes) {
 
 std::span<const KernelRow> QuantizedKernels() {
   static constexpr KernelRow kRows[] = {
+      {"ConvInteger", MakeIntegerConv},
       {"DequantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
       {"DynamicQuantizeLinear", MakeOpKernel<DynamicQuantizeKernel>},
-      {"MatMulInteger", MakeMatMulInteger},
+      {"MatMulInteger", MakeIntegerMatMul},
       {"QuantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
       {"com.microsoft.GatherBlockQuantized", MakeOpKernel<GatherBlockQuantizedKernel>},
       {"com.microsoft.MatMulNBits", MakeMatMulNBits},
+      {"tenon.ScaledConv", MakeIntegerConv},
+      {"tenon.ScaledMatMul", MakeIntegerMatMul},
   };
   return kRows;
 }

@@ -1,4 +1,4 @@
-// The products of quantised matrices, each in a file of its own, and what they share.
+// The quantised products, which have files of their own, and what they share.
 #pragma once
 
 #include <cstddef>
@@ -8,7 +8,8 @@
 
 namespace tenon::cpu {
 
-KernelOr MakeMatMulInteger(const KernelInfo& info);
+KernelOr MakeIntegerConv(const KernelInfo& info);
+KernelOr MakeIntegerMatMul(const KernelInfo& info);
 KernelOr MakeMatMulNBits(const KernelInfo& info);
 
 // Whether the input is a constant that only this operator reads, and only in this position. Any

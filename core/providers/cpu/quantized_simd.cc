@@ -1,14 +1,11 @@
 #include "core/providers/cpu/quantized_simd.h"
 
-#include <algorithm>
-#include <array>
-#include <cstring>
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/providers/cpu/quantized_simd.cc"
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 //
 #include "core/providers/cpu/vector_loop-inl.h"
+#include "core/providers/cpu/vector_math-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -17,14 +14,8 @@ namespace {
 
 constexpr hn::ScalableTag<float> df;
 constexpr hn::ScalableTag<int32_t> d32;
-constexpr hn::ScalableTag<int16_t> d16;
+constexpr hn::Rebind<uint8_t, decltype(df)> d8;
 using Floats = hn::Vec<decltype(df)>;
-using Ints = hn::Vec<decltype(d32)>;
-using Shorts = hn::Vec<decltype(d16)>;
-
-constexpr int64_t kLanes = hn::MaxLanes(d32);
-constexpr int kVectors = 2;
-constexpr int64_t kPanelWidth = kVectors * kLanes;
 
 Interval RangeWithZero(const float* values, int64_t count) {
   Floats low = hn::Zero(df);
@@ -36,13 +27,6 @@ Interval RangeWithZero(const float* values, int64_t count) {
     high = hn::Max(high, number);
   });
   return {hn::ReduceMin(df, low), hn::ReduceMax(df, high)};
-}
-
-HWY_INLINE Floats QuantizeVector(Floats x, Floats scale, Floats zero, Interval limits) {
-  const Floats rounded = hn::Add(hn::Round(hn::Div(x, scale)), zero);
-  const Floats low = hn::Set(df, limits.low);
-  // What Max makes of NaN depends on the target.
-  return hn::Min(hn::IfThenElse(hn::Gt(rounded, low), rounded, low), hn::Set(df, limits.high));
 }
 
 // Replaces each vector of values by `map(values, scales, zeros)`.
@@ -59,7 +43,7 @@ HWY_INLINE void Transform(const Scaling& scaling, float* values, int64_t count, 
 
 void Quantize(const Scaling& scaling, Interval limits, float* values, int64_t count) {
   Transform(scaling, values, count, [limits](Floats x, Floats scale, Floats zero) HWY_ATTR {
-    return QuantizeVector(x, scale, zero, limits);
+    return math::Quantize(df, x, scale, zero, limits.low, limits.high);
   });
 }
 
@@ -69,85 +53,29 @@ void Dequantize(const Scaling& scaling, float* values, int64_t count) {
   });
 }
 
-void QuantizeToBytes(const float* values, int64_t count, float scale, float zero, uint8_t* out) {
-  const hn::Rebind<uint8_t, decltype(df)> d8;
+void QuantizeToBytes(const float* values, int64_t count, ByteScaling scaling, uint8_t* out) {
   ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
-    const Floats rounded =
-        QuantizeVector(part.Load(df, values + i), hn::Set(df, scale), hn::Set(df, zero), {0, 255});
-    part.Store(hn::DemoteTo(d8, hn::ConvertInRangeTo(d32, rounded)), d8, out + i);
+    const Floats rounded = math::Quantize(df, part.Load(df, values + i), hn::Set(df, scaling.scale),
+                                          hn::Set(df, scaling.zero), 0, 255);
+    const auto bytes = hn::DemoteTo(d8, hn::ConvertInRangeTo(d32, rounded));
+    part.Store(hn::Xor(bytes, hn::Set(d8, scaling.flip)), d8, out + i);
   });
 }
 
-int32_t Widen(const uint8_t* bytes, int64_t count, uint8_t flip, int16_t zero, int16_t* out) {
-  const hn::Rebind<uint8_t, decltype(d16)> d8;
-  Ints sums = hn::Zero(d32);
-  ForEachVector(d16, count, [&](int64_t i, auto part) HWY_ATTR {
-    const Shorts wide = hn::PromoteTo(d16, hn::Xor(part.Load(d8, bytes + i), hn::Set(d8, flip)));
-    const Shorts centred = part.ZeroUnused(d16, hn::Sub(wide, hn::Set(d16, zero)));
-    part.Store(centred, d16, out + i);
-    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(d32, centred, hn::Set(d16, 1)));
+void DequantizeBytes(const uint8_t* bytes, int64_t count, ByteScaling scaling, float* out) {
+  ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
+    const auto flipped = hn::Xor(part.Load(d8, bytes + i), hn::Set(d8, scaling.flip));
+    const Floats whole = hn::ConvertTo(df, hn::PromoteTo(d32, flipped));
+    part.Store(hn::Mul(hn::Sub(whole, hn::Set(df, scaling.zero)), hn::Set(df, scaling.scale)), df,
+               out + i);
   });
-  return hn::ReduceSum(d32, sums);
-}
-
-template <int kRows>
-void MultiplyTile(const IntegerProduct& product, int64_t first_row) {
-  const hn::Rebind<int8_t, decltype(d16)> d8;
-  Ints sums[kRows][kVectors];
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    const Ints a_sum = hn::Set(d32, product.a_sums[first_row + r]);
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      sums[r][v] = hn::Mul(a_sum, hn::Neg(hn::LoadU(d32, product.b_zeros + v * kLanes)));
-    }
-  }
-
-  const int64_t depth = 2 * product.pairs;
-  const int16_t* const a = product.a + first_row * depth;
-  const int8_t* b = product.b;
-  for (int64_t k = 0; k < depth; k += 2, b += 2 * kPanelWidth) {
-    Shorts b_pairs[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) {
-      b_pairs[v] = hn::PromoteTo(d16, hn::LoadU(d8, b + 2 * v * kLanes));
-    }
-    HWY_UNROLL(8)
-    for (int r = 0; r < kRows; ++r) {
-      int32_t pair;
-      std::memcpy(&pair, a + r * depth + k, sizeof(pair));
-      const Shorts a_pair = hn::BitCast(d16, hn::Set(d32, pair));
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) {
-        sums[r][v] = hn::Add(sums[r][v], hn::WidenMulPairwiseAdd(d32, a_pair, b_pairs[v]));
-      }
-    }
-  }
-
-  HWY_UNROLL(8)
-  for (int r = 0; r < kRows; ++r) {
-    int32_t* const c = product.c + (first_row + r) * product.c_row_stride;
-    HWY_ALIGN int32_t ragged[kPanelWidth];
-    int32_t* const out = product.columns == kPanelWidth ? c : ragged;
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], d32, out + v * kLanes);
-    if (out != c) std::copy_n(ragged, product.columns, c);
-  }
-}
-
-void Multiply(const IntegerProduct& product) {
-  static constexpr std::array kTiles = {MultiplyTile<1>, MultiplyTile<2>, MultiplyTile<3>,
-                                        MultiplyTile<4>, MultiplyTile<5>, MultiplyTile<6>};
-  for (int64_t row = 0; row < product.rows; row += kTiles.size()) {
-    kTiles[std::min(product.rows - row, std::ssize(kTiles)) - 1](product, row);
-  }
 }
 
 }  // namespace
 
 const Int8Routines* Int8RoutinesOfTarget() {
-  static constexpr Int8Routines kRoutines = {RangeWithZero, Quantize, QuantizeToBytes, Dequantize,
-                                             kPanelWidth,   Widen,    Multiply};
+  static constexpr Int8Routines kRoutines = {RangeWithZero, Quantize, Dequantize, QuantizeToBytes,
+                                             DequantizeBytes};
   return &kRoutines;
 }
 
