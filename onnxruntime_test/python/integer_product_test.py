@@ -37,15 +37,35 @@ def powers(*shape):
     return np.asarray(2.0 ** -np.random.default_rng(0).integers(5, 8, shape), np.float32)
 
 
+def seven_bits(weights):
+    """With the largest that the faster way takes, in every place of some filters."""
+    middle = 128 if weights.dtype == np.uint8 else 0
+    narrow = (weights.astype(int) - middle) // 2
+    narrow[0], narrow[-1] = 64, -64
+    return (narrow + middle).astype(weights.dtype)
+
+
+@pytest.mark.parametrize("shape_weights", [np.copy, seven_bits])
 @pytest.mark.parametrize(("image_type", "filter_type"), TYPES)
 @pytest.mark.parametrize(("image", "filters", "attributes"), WINDOWS)
-def test_a_convolution_is_exact(image, filters, attributes, image_type, filter_type):
+def test_a_convolution_is_exact(image, filters, attributes, image_type, filter_type, shape_weights):
     x, x_zero = integers(image_type, *image), integers(image_type)
-    w, w_zero = integers(filter_type, *filters), integers(filter_type, filters[0])
+    w, w_zero = shape_weights(integers(filter_type, *filters)), integers(filter_type, filters[0])
     centred = [x.astype(float) - x_zero, (w.astype(float).T - w_zero).T.copy()]
     (expected,) = Node("Conv", centred, **attributes).run()
     (actual,) = Node("ConvInteger", [x, w, x_zero, w_zero], fed=1, **attributes).run()
     assert_array_equal(actual, expected.astype(np.int32), strict=True)
+
+
+@pytest.mark.parametrize("weight", [64, 65, -64, -65, 127, -128])
+@pytest.mark.parametrize("fed", [1, 2])
+def test_no_sum_saturates(weight, fed):
+    a, b = np.full((7, 70), 255, np.uint8), np.zeros((70, 19), np.int8)
+    b[-2:, -1] = weight
+    expected = a.astype(np.int32) @ b
+    assert_array_equal(Node("MatMulInteger", [a, b], fed=fed).run()[0], expected)
+    (image,) = Node("ConvInteger", [a.T[None].copy(), b.T[..., None].copy()], fed=fed).run()[0]
+    assert_array_equal(image.T, expected)
 
 
 def run_fused(nodes, feeds, constants, folder):

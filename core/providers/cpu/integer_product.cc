@@ -17,8 +17,16 @@ using enum IntegerProductOp::Input;
 
 constexpr int64_t kMostBlockColumns = 512;
 
-// What turns bytes of the type `from` into the type `to`.
-uint8_t Flip(DataType from, DataType to) { return from == to ? 0 : 0x80; }
+// How a factor's bytes become those that the routines take.
+struct ByteForm {
+  ByteForm(DataType type, bool is_signed)
+      : flip((type == DataType::kInt8) == is_signed ? 0 : 0x80), least(is_signed ? -128 : 0) {}
+
+  int32_t operator()(uint8_t byte) const { return ((byte ^ flip ^ least) & 0xFF) + least; }
+
+  uint8_t flip;
+  int32_t least;
+};
 
 // Those of an input that may have one element for all, or be omitted for zero.
 template <typename T>
@@ -37,7 +45,7 @@ class Elements {
   int64_t stride_;
 };
 
-// Dense products C = A * B, a block at a time: its rows of A are widened, and then meet each panel
+// Dense products C = A * B, a block at a time: its rows of A are staged, and then meet each panel
 // of B. A subclass says where the factors are.
 class IntegerKernel : public Kernel {
  public:
@@ -66,71 +74,75 @@ class IntegerKernel : public Kernel {
     float bias;
   };
 
-  // `left` is the input that holds A.
-  IntegerKernel(const KernelInfo& info, int left, const KernelTraits& traits = {})
+  // The weights are input kB. As the left factor, they are called A here.
+  IntegerKernel(const KernelInfo& info, bool weights_in_a, const KernelTraits& traits = {})
       : Kernel(traits),
-        a_flip_(Flip(info.input_type(left), DataType::kUint8)),
-        b_flip_(Flip(info.input_type(1 - left), DataType::kInt8)),
+        routines_(ChooseIntegerRoutines(weights_in_a)),
+        a_form_(info.input_type(weights_in_a ? kB : kA), weights_in_a),
+        b_form_(info.input_type(weights_in_a ? kA : kB), !weights_in_a),
         activation_(info.op_as<IntegerProductOp>().activation()) {}
 
-  // A panel needs so much scratch for each row of B.
-  static Schedule Plan(PrepareContext& context, const GemmShape& shape, int64_t panel_row_bytes) {
-    const int64_t depth = RoundUp(shape.k, 2);
-    const int64_t row_bytes = depth * sizeof(int16_t);
-    const BlockGrid grid(shape, routines().panel_width, RowsPerBlock(row_bytes), kMostBlockColumns,
-                         context.threads);
+  Schedule Plan(PrepareContext& context, const GemmShape& shape, int64_t panel_scratch) const {
+    const int64_t row_bytes = StagedBytes(shape.k, /*wide=*/true);
+    const BlockGrid grid(shape, routines_.panel_width, RowsPerBlock(row_bytes * 3 / 4),
+                         kMostBlockColumns, context.threads);
     const int64_t a_offset = RoundUp(grid.block_rows() * sizeof(RowTerms), 64);
-    const int64_t panel_offset = RoundUp(a_offset + grid.block_rows() * row_bytes, 64);
-    const int64_t worker_bytes = RoundUp(panel_offset + depth * panel_row_bytes, 64);
+    const int64_t panel_offset = a_offset + grid.block_rows() * row_bytes;
+    const int64_t worker_bytes = RoundUp(panel_offset + panel_scratch, 64);
     context.scratch_bytes = grid.workers() * worker_bytes;
     return {shape, grid, a_offset, panel_offset, worker_bytes};
   }
 
-  static const IntegerRoutines& routines() { return ChooseIntegerRoutines(); }
-  uint8_t b_flip() const { return b_flip_; }
-  // NOLINTNEXTLINE(bugprone-signed-char-misuse): it is a number, and its sign counts.
-  int32_t SignedZero(uint8_t byte) const { return static_cast<int8_t>(byte ^ b_flip_); }
+  const IntegerRoutines& routines() const { return routines_; }
+  int64_t panel_bytes(int64_t k) const { return PanelBytes(k, routines_.panel_width); }
+  const ByteForm& a_form() const { return a_form_; }
+  const ByteForm& b_form() const { return b_form_; }
 
  private:
   virtual const Schedule& ScheduleOf(const ComputeContext& context) const = 0;
+  // Whether the weights that a block meets are too large for the faster way.
+  virtual bool IsWide(const ComputeContext& context, const BlockGrid::Block& block) const = 0;
   virtual Row RowOf(const ComputeContext& context, int64_t product, int64_t row) const = 0;
   // Fills in the terms of these columns, and gives their panel.
-  virtual const int8_t* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
-                                ColumnTerms& terms, std::byte* scratch) const = 0;
+  virtual const std::byte* PanelOf(const ComputeContext& context, int64_t product,
+                                   IndexRange columns, ColumnTerms& terms,
+                                   std::byte* scratch) const = 0;
 
   IntegerResult ResultOf(const ComputeContext& context) const {
     using enum IntegerResult::Kind;
     const DataType type = context.outputs[0].type;
     if (type == DataType::kInt32) return {kSums};
     if (type == DataType::kFloat32) return {kFloats, activation_};
-    const uint8_t flip = Flip(type, DataType::kUint8);
+    const ByteForm form(type, type == DataType::kInt8);
     return {kBytes, activation_, Elements<float>(context.inputs, kYScale)[0],
-            static_cast<float>(Elements<uint8_t>(context.inputs, kYZero)[0] ^ flip), flip};
+            form(Elements<uint8_t>(context.inputs, kYZero)[0]), form.least};
   }
 
   void MultiplyBlock(const ComputeContext& context, const Schedule& schedule,
                      const BlockGrid::Block& block, std::byte* scratch) const {
     const auto& [count, m, n, k] = schedule.shape;
-    const int64_t depth = RoundUp(k, 2);
+    const bool wide = IsWide(context, block);
     auto* const row_terms = reinterpret_cast<RowTerms*>(scratch);
-    auto* const a = reinterpret_cast<int16_t*>(scratch + schedule.a_offset);
+    std::byte* const a = scratch + schedule.a_offset;
     for (int64_t i = 0; i < block.rows.size(); ++i) {
       const Row row = RowOf(context, block.product, block.rows.begin + i);
-      if (depth > k) a[i * depth + k] = 0;
-      row_terms[i] = {routines().widen(row.bytes, k, a_flip_, row.zero ^ a_flip_, a + i * depth),
-                      row.scale, row.bias};
+      const int32_t zero = a_form_(row.zero);
+      const int64_t sum = routines_.stage_row(std::span(row.bytes, k), a_form_.flip, wide,
+                                              a + i * StagedBytes(k, wide));
+      row_terms[i] = {static_cast<int32_t>(sum - k * zero), zero, row.scale, row.bias};
     }
 
     const IntegerResult result = ResultOf(context);
-    const int64_t width = routines().panel_width;
+    const int64_t width = routines_.panel_width;
     const int64_t first = (block.product * m + block.rows.begin) * n;
     ColumnTerms column_terms = {};
     for (int64_t column = block.columns.begin; column < block.columns.end; column += width) {
       const IndexRange columns = {column, std::min(column + width, n)};
-      routines().multiply(
+      routines_.multiply(
           {.rows = block.rows.size(),
            .columns = columns.size(),
-           .depth = depth,
+           .k = k,
+           .wide = wide,
            .a = a,
            .row_terms = row_terms,
            .b = PanelOf(context, block.product, columns, column_terms,
@@ -142,15 +154,17 @@ class IntegerKernel : public Kernel {
     }
   }
 
-  uint8_t a_flip_;
-  uint8_t b_flip_;
+  const IntegerRoutines& routines_;
+  ByteForm a_form_;
+  ByteForm b_form_;
   FusedActivation activation_;
 };
 
 class IntegerMatMulKernel final : public IntegerKernel {
  public:
   IntegerMatMulKernel(const KernelInfo& info, bool packs)
-      : IntegerKernel(info, kA, {.packed_inputs = packs ? InputSet{kB} : InputSet()}),
+      : IntegerKernel(info, /*weights_in_a=*/false,
+                      {.packed_inputs = packs ? InputSet{kB} : InputSet()}),
         op_(info.op_as<IntegerMatMulOp>()),
         packed_b_(packs ? PackMatrix(*info.constant(kB), info.weights) : nullptr) {}
 
@@ -165,14 +179,13 @@ class IntegerMatMulKernel final : public IntegerKernel {
     const int64_t count = g.batch.Product();
     const GemmShape shape = context.inputs[kB].rank() <= 2 ? GemmShape{1, count * g.m, g.n, g.k}
                                                            : GemmShape{count, g.m, g.n, g.k};
-    context.params<Params>() = {
-        .schedule = Plan(context, shape, packed_b_ ? 0 : routines().panel_width),
-        .rows = {then(g.batch, g.m),
-                 {then(g.a.batch, g.a.row), then(a_zero.batch, a_zero.row),
-                  then(a_scale.batch, a_scale.row)}},
-        .matrices = {g.batch, {g.b.batch, b_zero.batch, b_scale.batch}},
-        .zero_stride = b_zero.column,
-        .scale_stride = b_scale.column};
+    context.params<Params>() = {.schedule = Plan(context, shape, packed_b_ ? 0 : panel_bytes(g.k)),
+                                .rows = {then(g.batch, g.m),
+                                         {then(g.a.batch, g.a.row), then(a_zero.batch, a_zero.row),
+                                          then(a_scale.batch, a_scale.row)}},
+                                .matrices = {g.batch, {g.b.batch, b_zero.batch, b_scale.batch}},
+                                .zero_stride = b_zero.column,
+                                .scale_stride = b_scale.column};
     return absl::OkStatus();
   }
 
@@ -186,28 +199,39 @@ class IntegerMatMulKernel final : public IntegerKernel {
     int64_t scale_stride;
   };
 
+  // Its panels, and then a byte that says whether it is wide.
   const Weight* PackMatrix(const Constant& matrix, WeightStore& store) const {
     const int64_t k = matrix.shape()[0];
     const int64_t n = matrix.shape()[1];
-    const int64_t depth = RoundUp(k, 2);
     const int64_t width = routines().panel_width;
-    const int64_t chunk_rows = RoundUp(DivideRoundingUp(kReadChunkBytes, n), 2);
+    const int64_t bytes = DivideRoundingUp(n, width) * panel_bytes(k);
+    const int64_t chunk_rows = RoundUp(DivideRoundingUp(kReadChunkBytes, n), 4);
     const size_t chunk_bytes = std::min(chunk_rows, k) * n;
-    const auto pack = [=, &matrix, flip = b_flip()](std::byte* out) -> absl::Status {
-      std::vector<uint8_t> chunk(chunk_bytes);
+    const auto pack = [=, &matrix, &routines = routines(),
+                       flip = b_form().flip](std::byte* out) -> absl::Status {
+      std::vector<uint8_t> buffer(chunk_bytes);
+      bool wide = false;
       for (int64_t row = 0; row < k; row += chunk_rows) {
         const int64_t rows = std::min(chunk_rows, k - row);
-        TENON_RETURN_IF_ERROR(
-            matrix.Read(row * n, std::as_writable_bytes(std::span(chunk).first(rows * n))));
+        const std::span chunk = std::span(buffer).first(rows * n);
+        TENON_RETURN_IF_ERROR(matrix.Read(row * n, std::as_writable_bytes(chunk)));
+        wide = wide || routines.needs_width(chunk, flip);
         for (int64_t column = 0; column < n; column += width) {
-          routines().pack(&chunk[column], n, rows, std::min(width, n - column), flip,
-                          reinterpret_cast<int8_t*>(out) + column * depth + row * width);
+          routines.pack({&chunk[column], rows, std::min(width, n - column), n, flip}, row,
+                        out + column / width * PanelBytes(k, width));
         }
       }
+      out[bytes] = static_cast<std::byte>(wide);
       return absl::OkStatus();
     };
-    return store.Packed(matrix, absl::StrCat("pairs in panels of ", width),
-                        RoundUp(n, width) * depth, chunk_bytes, pack);
+    return store.Packed(matrix, absl::StrCat("quads in panels of ", width), bytes + 1, chunk_bytes,
+                        pack);
+  }
+
+  bool IsWide(const ComputeContext& /*context*/, const BlockGrid::Block& /*block*/) const override {
+    if (packed_b_) return packed_b_->as<bool>()[packed_b_->bytes - 1];
+    constexpr uint8_t kLargest = 127;
+    return routines().needs_width({&kLargest, 1}, 0);
   }
 
   const Schedule& ScheduleOf(const ComputeContext& context) const override {
@@ -223,8 +247,8 @@ class IntegerMatMulKernel final : public IntegerKernel {
             Elements<float>(context.inputs, kAScale)[scale], 0};
   }
 
-  const int8_t* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
-                        ColumnTerms& terms, std::byte* scratch) const override {
+  const std::byte* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
+                           ColumnTerms& terms, std::byte* scratch) const override {
     const auto& params = context.params<Params>();
     const Args inputs = context.inputs;
     const auto [matrix, zeros, scales] = params.matrices.OffsetsAt(product);
@@ -232,19 +256,18 @@ class IntegerMatMulKernel final : public IntegerKernel {
     const Elements<float> scale(inputs, kBScale);
     const Elements<float> bias(inputs, kBias);
     for (int64_t i = 0, column = columns.begin; column < columns.end; ++i, ++column) {
-      terms.zeros[i] = SignedZero(zero[zeros + column * params.zero_stride]);
+      terms.zeros[i] = b_form()(zero[zeros + column * params.zero_stride]);
       terms.scales[i] = scale[scales + column * params.scale_stride];
       terms.biases[i] = bias[column];
     }
 
     const auto& [count, m, n, k] = params.schedule.shape;
-    if (packed_b_) return packed_b_->as<int8_t>() + columns.begin * RoundUp(k, 2);
-    auto* const panel = reinterpret_cast<int8_t*>(scratch);
-    if (k > 0) {
-      routines().pack(inputs[kB].as<uint8_t>() + matrix + columns.begin, n, k, columns.size(),
-                      b_flip(), panel);
+    if (packed_b_) {
+      return packed_b_->as<std::byte>() + columns.begin / routines().panel_width * panel_bytes(k);
     }
-    return panel;
+    const uint8_t* const b = k > 0 ? inputs[kB].as<uint8_t>() + matrix + columns.begin : nullptr;
+    routines().pack({b, k, columns.size(), n, b_form().flip}, 0, scratch);
+    return scratch;
   }
 
   const IntegerMatMulOp& op_;
@@ -256,7 +279,7 @@ class IntegerMatMulKernel final : public IntegerKernel {
 class IntegerConvKernel final : public IntegerKernel {
  public:
   explicit IntegerConvKernel(const KernelInfo& info)
-      : IntegerKernel(info, kB), op_(info.op_as<IntegerConvOp>()) {}
+      : IntegerKernel(info, /*weights_in_a=*/true), op_(info.op_as<IntegerConvOp>()) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     auto& [conv, schedule] = context.params<Params>();
@@ -267,8 +290,8 @@ class IntegerConvKernel final : public IntegerKernel {
         .m = conv.filters,
         .n = conv.window.output_size(),
         .k = context.inputs[kA].size() == 0 ? 0 : conv.channels * conv.window.taps()};
-    schedule = Plan(context, shape,
-                    routines().panel_width + (IsPointwise(conv) ? 0 : kWidestIntegerPanel));
+    const int64_t patch_bytes = IsPointwise(conv) ? 0 : shape.k * kWidestIntegerPanel;
+    schedule = Plan(context, shape, panel_bytes(shape.k) + patch_bytes);
     return absl::OkStatus();
   }
 
@@ -286,6 +309,12 @@ class IntegerConvKernel final : public IntegerKernel {
     return context.params<Params>().schedule;
   }
 
+  bool IsWide(const ComputeContext& context, const BlockGrid::Block& block) const override {
+    const uint8_t* const first = RowOf(context, block.product, block.rows.begin).bytes;
+    return routines().needs_width(std::span(first, block.rows.size() * ScheduleOf(context).shape.k),
+                                  a_form().flip);
+  }
+
   Row RowOf(const ComputeContext& context, int64_t product, int64_t row) const override {
     const auto& [conv, schedule] = context.params<Params>();
     const Args inputs = context.inputs;
@@ -295,26 +324,27 @@ class IntegerConvKernel final : public IntegerKernel {
             Elements<float>(inputs, kBias)[filter]};
   }
 
-  const int8_t* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
-                        ColumnTerms& terms, std::byte* scratch) const override {
+  const std::byte* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
+                           ColumnTerms& terms, std::byte* scratch) const override {
     const auto& [conv, schedule] = context.params<Params>();
     const auto zero = Elements<uint8_t>(context.inputs, kAZero)[0];
-    terms.zeros.fill(SignedZero(zero));
+    terms.zeros.fill(b_form()(zero));
     terms.scales.fill(Elements<float>(context.inputs, kAScale)[0]);
 
     const int64_t k = schedule.shape.k;
     const int64_t plane_size = conv.window.input_size();
-    auto* const panel = reinterpret_cast<int8_t*>(scratch);
-    if (k == 0) return panel;
     const uint8_t* planes = context.inputs[kA].as<uint8_t>() + product * conv.channels * plane_size;
-    if (IsPointwise(conv)) {
-      routines().pack(planes + columns.begin, plane_size, k, columns.size(), b_flip(), panel);
-    } else {
-      auto* patches = reinterpret_cast<uint8_t*>(scratch) + RoundUp(k, 2) * routines().panel_width;
-      routines().gather_patches(conv.window, {planes, conv.channels, zero}, columns, patches);
-      routines().pack(patches, kWidestIntegerPanel, k, columns.size(), b_flip(), panel);
+    ByteMatrix patches = {nullptr, k, columns.size(), kWidestIntegerPanel, b_form().flip};
+    if (k > 0 && IsPointwise(conv)) {
+      patches.data = planes + columns.begin;
+      patches.row_stride = plane_size;
+    } else if (k > 0) {
+      auto* const room = reinterpret_cast<uint8_t*>(scratch + panel_bytes(k));
+      routines().gather_patches(conv.window, {planes, conv.channels, zero}, columns, room);
+      patches.data = room;
     }
-    return panel;
+    routines().pack(patches, 0, scratch);
+    return scratch;
   }
 
   const IntegerConvOp& op_;

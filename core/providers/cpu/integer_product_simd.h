@@ -1,15 +1,17 @@
 // The vector routines under products of 8-bit integers.
 //
-// They multiply pairs of 16-bit integers. The instruction that takes pairs of bytes on x86
-// saturates, and so would not be exact.
+// Processors multiply unsigned bytes by signed ones, four to a lane. Flipping the top bit of a byte
+// turns int8 into uint8 or back, and moves a factor and its zero point alike. So activations are
+// made unsigned and weights signed, whatever their types.
 //
-// Flipping the top bit of a byte turns int8 into uint8 or back, and moves a factor and its zero
-// point alike. So one routine serves all types: A as unsigned, B as signed, and bytes of C as
-// unsigned.
+// Before VNNI, x86's instruction saturates unless the weights fit in seven bits, as quantisers
+// arrange on request. Other weights are multiplied as 16-bit integers, a third slower. The sums are
+// exact either way, modulo 2^32.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <span>
 
 #include "core/ops/fused_activation.h"
 #include "core/ops/window.h"
@@ -20,7 +22,8 @@ inline constexpr int64_t kWidestIntegerPanel = 32;
 
 // What goes with one row of A.
 struct RowTerms {
-  int32_t sum;  // Of its elements, less their zero point.
+  int32_t sum;  // Of its elements, each less the zero point.
+  int32_t zero;
   float scale;
   float bias;
 };
@@ -32,6 +35,13 @@ struct ColumnTerms {
   std::array<float, kWidestIntegerPanel> biases;
 };
 
+// A panel of B holds the int32 sums of its columns, then bytes [ceil(k / 4), width, 4].
+constexpr int64_t PanelBytes(int64_t k, int64_t width) { return (4 + RoundUp(k, 4)) * width; }
+
+// A staged row of A holds its bytes or, if it is wide, the even ones as int16 and then the odd
+// ones.
+constexpr int64_t StagedBytes(int64_t k, bool wide) { return RoundUp(k, 64) * (wide ? 2 : 1); }
+
 // What becomes of the sums.
 struct IntegerResult {
   enum class Kind { kSums, kFloats, kBytes };
@@ -41,22 +51,32 @@ struct IntegerResult {
   Kind kind;
   FusedActivation activation;
   float scale;  // These three are for bytes.
-  float zero;
-  uint8_t flip;
+  int32_t zero;
+  int32_t least;  // Of their type.
 };
 
-// C = A * (B - zeros) for one panel of B. The sums are modulo 2^32.
+// C = (A - its zero points) * (B - its zero points), for one panel of B.
 struct IntegerProduct {
   int64_t rows;
   int64_t columns;
-  int64_t depth;     // Padded with a zero to be even.
-  const int16_t* a;  // Less its zero points.
+  int64_t k;
+  bool wide;
+  const std::byte* a;
   const RowTerms* row_terms;
-  const int8_t* b;  // [depth / 2, panel_width, 2]
+  const std::byte* b;
   const ColumnTerms* column_terms;
   IntegerResult result;
   std::byte* c;
   int64_t c_row_bytes;
+};
+
+// Part of a row-major matrix, whose bytes are to be flipped by `flip`.
+struct ByteMatrix {
+  const uint8_t* data;
+  int64_t rows;
+  int64_t columns;
+  int64_t row_stride;
+  uint8_t flip;
 };
 
 // Consecutive channels of one image.
@@ -68,11 +88,12 @@ struct BytePlanes {
 
 struct IntegerRoutines {
   int64_t panel_width;
-  // out[i] = (bytes[i] ^ flip) - zero. Returns their sum.
-  int32_t (*widen)(const uint8_t* bytes, int64_t count, uint8_t flip, int16_t zero, int16_t* out);
-  // Makes a panel of at most panel_width columns of a row-major matrix.
-  void (*pack)(const uint8_t* matrix, int64_t row_stride, int64_t rows, int64_t columns,
-               uint8_t flip, int8_t* panel);
+  // Whether these weights must be multiplied as 16-bit integers.
+  bool (*needs_width)(std::span<const uint8_t> weights, uint8_t flip);
+  // Returns the sum of the flipped bytes.
+  int32_t (*stage_row)(std::span<const uint8_t> row, uint8_t flip, bool wide, std::byte* out);
+  // Fills a panel from `first_row` on, a multiple of four. Earlier rows must have been packed.
+  void (*pack)(const ByteMatrix& matrix, int64_t first_row, std::byte* panel);
   // Writes a matrix [channels * taps, kWidestIntegerPanel] whose first columns are the patches of
   // these outputs.
   void (*gather_patches)(const Window& window, const BytePlanes& planes, IndexRange outputs,
@@ -80,7 +101,7 @@ struct IntegerRoutines {
   void (*multiply)(const IntegerProduct& product);
 };
 
-// The best that this processor can run.
-const IntegerRoutines& ChooseIntegerRoutines();
+// The best that this processor can run, for weights in A or in B.
+const IntegerRoutines& ChooseIntegerRoutines(bool weights_in_a);
 
 }  // namespace tenon::cpu

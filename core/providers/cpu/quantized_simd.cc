@@ -5,7 +5,6 @@
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 //
 #include "core/providers/cpu/vector_loop-inl.h"
-#include "core/providers/cpu/vector_math-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
@@ -29,6 +28,13 @@ Interval RangeWithZero(const float* values, int64_t count) {
   return {hn::ReduceMin(df, low), hn::ReduceMax(df, high)};
 }
 
+HWY_INLINE Floats QuantizeVector(Floats x, Floats scale, Floats zero, Interval limits) {
+  const Floats rounded = hn::Add(hn::Round(hn::Div(x, scale)), zero);
+  const Floats low = hn::Set(df, limits.low);
+  // What Max makes of NaN depends on the target.
+  return hn::Min(hn::IfThenElse(hn::Gt(rounded, low), rounded, low), hn::Set(df, limits.high));
+}
+
 // Replaces each vector of values by `map(values, scales, zeros)`.
 template <typename Map>
 HWY_INLINE void Transform(const Scaling& scaling, float* values, int64_t count, const Map& map) {
@@ -43,7 +49,7 @@ HWY_INLINE void Transform(const Scaling& scaling, float* values, int64_t count, 
 
 void Quantize(const Scaling& scaling, Interval limits, float* values, int64_t count) {
   Transform(scaling, values, count, [limits](Floats x, Floats scale, Floats zero) HWY_ATTR {
-    return math::Quantize(df, x, scale, zero, limits.low, limits.high);
+    return QuantizeVector(x, scale, zero, limits);
   });
 }
 
@@ -55,8 +61,8 @@ void Dequantize(const Scaling& scaling, float* values, int64_t count) {
 
 void QuantizeToBytes(const float* values, int64_t count, ByteScaling scaling, uint8_t* out) {
   ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
-    const Floats rounded = math::Quantize(df, part.Load(df, values + i), hn::Set(df, scaling.scale),
-                                          hn::Set(df, scaling.zero), 0, 255);
+    const Floats rounded = QuantizeVector(part.Load(df, values + i), hn::Set(df, scaling.scale),
+                                          hn::Set(df, scaling.zero), {0, 255});
     const auto bytes = hn::DemoteTo(d8, hn::ConvertInRangeTo(d32, rounded));
     part.Store(hn::Xor(bytes, hn::Set(d8, scaling.flip)), d8, out + i);
   });

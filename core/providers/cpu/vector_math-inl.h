@@ -151,15 +151,6 @@ HWY_INLINE V GeluTanh(D d, V x) {
   return internal::ReluLessBump(d, x, hn::Div(hn::Mul(a, e), hn::Add(e, hn::Set(d, 1.0F))), 9);
 }
 
-// Rounds halves to even, and takes NaN to the lower limit.
-template <class D, class V>
-HWY_INLINE V Quantize(D d, V x, V scale, V zero, float low, float high) {
-  const V rounded = hn::Add(hn::Round(hn::Div(x, scale)), zero);
-  const V least = hn::Set(d, low);
-  // What Max makes of NaN depends on the target.
-  return hn::Min(hn::IfThenElse(hn::Gt(rounded, least), rounded, least), hn::Set(d, high));
-}
-
 }  // namespace tenon::cpu::HWY_NAMESPACE::math
 HWY_AFTER_NAMESPACE();
 
