@@ -16,7 +16,7 @@ struct BlockLimits {
 // The factor that the inner loop sweeps must stay in the second-level cache. That is A when B is a
 // weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
 constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64};
-constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 256};
+constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 128};
 // The same for every schedule, so that a result's bits depend on none of them. Twice this is a
 // little faster, but has 40% more rounding error in a transformer.
 constexpr int64_t kMaxBlockDepth = 128;

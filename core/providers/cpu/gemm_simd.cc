@@ -95,30 +95,6 @@ struct Tile {
   int64_t prefetch_step;
 };
 
-// One step in depth: the element of each row of A at `a`, times a row of each panel.
-template <int kRows, int kVectors, int kPanels>
-HWY_INLINE void Accumulate(const float* a, int64_t row_stride, const float* b, int64_t panel_stride,
-                           V (&sums)[kRows][kPanels * kVectors]) {
-  HWY_UNROLL(8)
-  for (int p = 0; p < kPanels; ++p) {
-    V b_row[kVectors];
-    HWY_UNROLL(8)
-    for (int v = 0; v < kVectors; ++v) b_row[v] = hn::Load(d, b + p * panel_stride + v * kLanes);
-    HWY_UNROLL(8)
-    for (int r = 0; r < kRows; ++r) {
-      const V a_element = hn::Set(d, a[r * row_stride]);
-      HWY_UNROLL(8)
-      for (int v = 0; v < kVectors; ++v) {
-        V& sum = sums[r][p * kVectors + v];
-        sum = hn::MulAdd(a_element, b_row[v], sum);
-      }
-    }
-  }
-}
-
-// Steps in depth that share one prefetch and one turn of the loop, where A's strides are known.
-constexpr int64_t kUnrolled = 4;
-
 // The sums start at zero and meet `initial` at the end: a sum that ran on through every depth block
 // would have twice the rounding error.
 //
@@ -134,25 +110,33 @@ void MultiplyTile(const Tile& tile) {
 
   const int64_t row_stride = kStep > 1 ? 1 : tile.a.row_stride;
   const int64_t step = kStep > 0 ? kStep : tile.a.column_stride;
-  const float* b = tile.b;
+  // Three rows from each pointer take no register but the stride's.
+  const float* upper = tile.a.data;
+  const float* lower = upper + (kRows > 3 ? 3 * row_stride : 0);
   uintptr_t prefetch = tile.prefetch;
-  int64_t k = 0;
-  if constexpr (kStep > 0) {
-    for (; k + kUnrolled <= tile.depth;
-         k += kUnrolled, prefetch += kUnrolled * tile.prefetch_step) {
-      Prefetch(prefetch);
-      const float* const a = tile.a.data + k * step;
-      HWY_UNROLL(4)
-      for (int64_t i = 0; i < kUnrolled; ++i, b += kPanelWidth) {
-        Accumulate<kRows, kVectors, kPanels>(a + i * step, row_stride, b, tile.b_panel_stride,
-                                             sums);
+  const float* const end = tile.b + tile.depth * kPanelWidth;
+  // Unrolled by hand, this loop makes GCC spill a sum, and is a tenth slower.
+  HWY_UNROLL(4)
+  for (const float* b = tile.b; b != end;
+       b += kPanelWidth, upper += step, lower += step, prefetch += tile.prefetch_step) {
+    Prefetch(prefetch);
+    HWY_UNROLL(8)
+    for (int p = 0; p < kPanels; ++p) {
+      V b_row[kVectors];
+      HWY_UNROLL(8)
+      for (int v = 0; v < kVectors; ++v) {
+        b_row[v] = hn::Load(d, b + p * tile.b_panel_stride + v * kLanes);
+      }
+      HWY_UNROLL(8)
+      for (int r = 0; r < kRows; ++r) {
+        const V a = hn::Set(d, kStep > 1 ? upper[r] : (r < 3 ? upper : lower)[r % 3 * row_stride]);
+        HWY_UNROLL(8)
+        for (int v = 0; v < kVectors; ++v) {
+          V& sum = sums[r][p * kVectors + v];
+          sum = hn::MulAdd(a, b_row[v], sum);
+        }
       }
     }
-  }
-  for (; k < tile.depth; ++k, b += kPanelWidth, prefetch += tile.prefetch_step) {
-    Prefetch(prefetch);
-    Accumulate<kRows, kVectors, kPanels>(tile.a.data + k * step, row_stride, b, tile.b_panel_stride,
-                                         sums);
   }
 
   const MatrixView initial = tile.initial;
@@ -248,12 +232,12 @@ using TileRoutine = void (*)(const Tile&);
 
 // For whole tiles, where nearly all the work is.
 TileRoutine WholeTileRoutine(const Tile& tile) {
-  if (kUnrolled * tile.prefetch_step <= kCacheLineBytes) {
-    if (tile.a.column_stride == 1) return MultiplyTile<kTileRows, kPanelVectors, 1, 1>;
-    if (tile.a.row_stride == 1 && tile.a.column_stride == kTileRows)
-      return MultiplyTile<kTileRows, kPanelVectors, 1, kTileRows>;
-    if (tile.a.row_stride == 1 && tile.a.column_stride == kWinogradFilterStride)
-      return MultiplyTile<kTileRows, kPanelVectors, 1, kWinogradFilterStride>;
+  if (tile.a.column_stride == 1) return MultiplyTile<kTileRows, kPanelVectors, 1, 1>;
+  if (tile.a.row_stride == 1 && tile.a.column_stride == kTileRows) {
+    return MultiplyTile<kTileRows, kPanelVectors, 1, kTileRows>;
+  }
+  if (tile.a.row_stride == 1 && tile.a.column_stride == kWinogradFilterStride) {
+    return MultiplyTile<kTileRows, kPanelVectors, 1, kWinogradFilterStride>;
   }
   return MultiplyTile<kTileRows, kPanelVectors>;
 }
