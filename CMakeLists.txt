@@ -20,6 +20,12 @@ tenon_library(ops core/ops PUBLIC tenon_graph)
 tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
 tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
 tenon_library(cpu core/providers/cpu PUBLIC tenon_framework PRIVATE tenon_codecs)
+# Products of bytes are also compiled for AVX-512 with VNNI.
+string(REPLACE "HWY_AVX3_DL|" "" disabled_for_bytes ${disabled_targets})
+set_source_files_properties(
+  core/providers/cpu/integer_product_simd.cc core/providers/cpu/quantized_nbits_simd.cc PROPERTIES
+  SKIP_PRECOMPILE_HEADERS ON
+  COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${disabled_for_bytes})")
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/MemoryPage.cmake)

@@ -1,11 +1,13 @@
 #include "core/ops/conv.h"
 
+#include "core/ops/misfit.h"
 #include "core/ops/registry.h"
 
 namespace tenon {
 
 ConvOp::ConvOp(NodeReader& node, bool fused)
-    : window_(node),
+    : Op({.in_place_inputs = {3}}),
+      window_(node),
       groups_(node.Int("group", 1)),
       fused_(fused),
       activation_(fused ? ReadFusedActivation(node) : FusedActivation::kNone) {
@@ -21,6 +23,10 @@ absl::Status ConvOp::InferTypes(std::span<const ValueType> inputs,
 absl::Status ConvOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
   TENON_ASSIGN_OR_RETURN(const ConvGeometry conv, Geometry(inputs));
   outputs[0] = conv.window.OutputShape(conv.batch, conv.groups * conv.filters);
+  if (inputs.has(3) && groups_ > 1) return InvalidArgument("groups cannot take a residual");
+  if (inputs.has(3) && inputs[3].shape != outputs[0]) {
+    return Misfit("the residual is ", inputs[3].shape, " but the convolution is ", outputs[0]);
+  }
   return absl::OkStatus();
 }
 
@@ -51,7 +57,7 @@ absl::StatusOr<ConvGeometry> ConvOp::Geometry(Args inputs) const {
 std::span<const OpRow> ConvOps() {
   static constexpr OpRow kRows[] = {
       {"Conv", {2, 3}, {1, 1}, New<ConvOp, false>},
-      {"tenon.FusedConv", {2, 3}, {1, 1}, New<ConvOp, true>},
+      {"tenon.FusedConv", {2, 4}, {1, 1}, New<ConvOp, true>},
   };
   return kRows;
 }

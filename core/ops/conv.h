@@ -19,7 +19,8 @@ struct ConvGeometry {
   Window window;
 };
 
-// Conv and tenon.FusedConv.
+// Conv and tenon.FusedConv, which is activation(convolution + bias + residual). The residual is
+// input 3: for one group only, and of the result's shape. The result may overwrite it.
 class ConvOp : public Op {
  public:
   ConvOp(NodeReader& node, bool fused);
@@ -28,7 +29,7 @@ class ConvOp : public Op {
                           std::span<ValueType> outputs) const override;
   absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override;
   ByBlock InputsAlong(int axis, Args /*inputs*/, const Dims& /*output*/) const override {
-    return ByBlockIf(axis == 0, {0});
+    return ByBlockIf(axis == 0, {0, 3});
   }
 
   // Checks the inputs' shapes.

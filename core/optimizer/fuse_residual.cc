@@ -1,7 +1,8 @@
-// stream + f(stream), added by the MatMul that ends f, or else by the norm that follows.
+// stream + f(stream), added by the MatMul or the Conv that ends f, or else by the norm that
+// follows.
 //
-// Both need terms of one shape. A wrong guess would cost every request all its fusions, so a sum
-// counts as residual only if it looks like a transformer's.
+// All need terms of one shape. A wrong guess would cost every request all its fusions, so a sum
+// counts as residual only if it looks like a transformer's or a ResNet's.
 #include <algorithm>
 #include <string>
 #include <utility>
@@ -92,6 +93,36 @@ void AddInNorm(Rewriter& rewriter, const Node& sum, ValueId branch, ValueId stre
   rewriter.Emit(std::move(fused));
 }
 
+// The other term must be a whole feature map too: no embedding, and nothing pooled.
+bool IsFeatureMap(const Rewriter& rewriter, ValueId id, int depth = 4) {
+  const Node* node = rewriter.Maker(id);
+  if (node == nullptr) return false;
+  const std::string& op = node->op_type;
+  if (op != "Conv" && op != "tenon.FusedConv" && op != "Relu" && op != "Add")
+    return op == "MaxPool";
+  return depth == 0 || rewriter.Maker(node->inputs[0]) == nullptr ||
+         IsFeatureMap(rewriter, node->inputs[0], depth - 1);
+}
+
+bool AddInConv(Rewriter& rewriter, const Node& sum, ValueId branch, ValueId stream) {
+  const Node* conv = rewriter.PrivateMaker(branch, "Conv");
+  if (conv == nullptr || rewriter.TypeOf(branch) != DataType::kFloat32 ||
+      NodeReader(*conv).Int("group", 1) != 1 || !IsFeatureMap(rewriter, branch) ||
+      !IsFeatureMap(rewriter, stream)) {
+    return false;
+  }
+  rewriter.Note("Conv with residual");
+  Node fused =
+      MakeNode("tenon.FusedConv", {conv->inputs[0], conv->inputs[1], InputOf(conv, 2), stream},
+               conv->attributes);
+  const Node* relu = rewriter.SoleReader(sum, "Relu");
+  if (relu != nullptr) fused.attributes["activation"] = std::string("Relu");
+  fused.name = conv->name;
+  fused.outputs = {rewriter.Retire(relu != nullptr ? *relu : sum)};
+  rewriter.Emit(std::move(fused));
+  return true;
+}
+
 }  // namespace
 
 void AbsorbResidual(Rewriter& rewriter, Node& node) {
@@ -99,6 +130,7 @@ void AbsorbResidual(Rewriter& rewriter, Node& node) {
   for (const int i : {0, 1}) {
     const ValueId branch = node.inputs[i];
     const ValueId stream = node.inputs[1 - i];
+    if (AddInConv(rewriter, node, branch, stream)) return;
     int budget = 64;
     if (branch == stream || rewriter.ConstantOf(stream) != nullptr ||
         !Descends(rewriter, branch, stream, /*normalized=*/false, budget)) {

@@ -177,6 +177,8 @@ TEST_F(Kernels, FusedConv) {
         Product("tenon.FusedConv", kFloat32, {{2, 4, 9, 9}, {6, 4, 3, 3}}, 1, attributes));
     ExpectMatches(
         Product("tenon.FusedConv", kFloat32, {{2, 4, 9, 9}, {6, 4, 3, 3}, {6}}, 1, attributes));
+    ExpectMatches(Product("tenon.FusedConv", kFloat32,
+                          {{2, 4, 9, 9}, {6, 4, 3, 3}, {6}, {2, 6, 7, 7}}, 1, attributes));
   }
 }
 

@@ -120,6 +120,21 @@ TEST(Residual, IsNotGuessedOfASumThatBroadcasts) {
               RanAs("Add MatMul RMSNormalization RMSNormalization ReduceMean"));
 }
 
+TEST(Residual, IsAddedByAConvolution) {
+  const auto block = [](const std::string& branch, const char* outputs = "y") {
+    return Try(
+        {.nodes = "c = Conv(x, w) a = Relu(c) " + branch + " s = Add(a, b) y = Relu(s)",
+         .inputs = {{"x", {2, 3, 2, 2}}},
+         .outputs = outputs,
+         .constants = RandomWeights("w", {3, 3, 1, 1}) + RandomWeights("all", {3, 3, 2, 2})});
+  };
+  EXPECT_THAT(block("b = Conv(a, w)"), RanAs("FusedConv FusedConv"));
+  EXPECT_THAT(block("b = Conv(a, w)", "y, s"), RanAs("FusedConv FusedConv Relu"));
+  EXPECT_THAT(block("p = GlobalAveragePool(a) b = Conv(p, w)"),
+              RanAs("Add Conv FusedConv GlobalAveragePool Relu"));
+  EXPECT_TRUE(block("b = Conv(a, all)").fell_back);
+}
+
 // Each makes # from @.
 const std::string kHalves = "#a = Slice(@, i0, i4, last) #b = Slice(@, i4, end, last) ";
 const std::string kEvenAndOdd = "#a = Slice(@, i0, end, i3, i2) #b = Slice(@, i1, end, i3, i2) ";

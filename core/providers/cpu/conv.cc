@@ -3,8 +3,9 @@
 #include <algorithm>
 #include <variant>
 
-#include "core/providers/cpu/accumulator.h"
+#include "core/common/dispatch.h"
 #include "core/providers/cpu/gemm.h"
+#include "core/providers/cpu/in_float.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/plane_blocks.h"
 #include "core/providers/cpu/winograd.h"
@@ -70,6 +71,7 @@ class FloatConvKernel : public Kernel {
         .input = std::span(x.as<const float>(), x.size()),
         .filters = packed_filters_ ? packed_filters_->as<float>() : context.inputs[1].as<float>(),
         .bias = BiasOf<float>(context.inputs),
+        .residual = context.inputs.has(3) ? context.inputs[3].as<float>() : nullptr,
         .output = context.outputs[0].as<float>()};
     if (const auto* winograd = std::get_if<Winograd>(&method)) {
       winograd->Run(*context.threads, context.scratch, operands);
@@ -108,11 +110,13 @@ class FloatConvKernel : public Kernel {
 
     const auto product = [&](int64_t index) {
       const int64_t group = index % conv.groups;
+      const int64_t first_output = index * conv.filters * window.output_size();
       return Product{
           .a = {operands.filters + group * group_size, depth, 1},
           .b = {operands.input.data() + index * conv.channels * plane_size, plane_size, 1},
           .bias = {operands.bias ? operands.bias + group * conv.filters : nullptr, 1, 0},
-          .c = operands.output + index * conv.filters * window.output_size()};
+          .c = operands.output + first_output,
+          .residual = operands.residual ? operands.residual + first_output : nullptr};
     };
     const auto pack_patches = [&](int64_t index, IndexRange rows, IndexRange columns, float* to) {
       routines_.window->pack_patches(window, operands.input, index * conv.channels, rows, columns,
@@ -129,10 +133,9 @@ class FloatConvKernel : public Kernel {
   const Weight* packed_filters_;  // Null if they are not constant, or depthwise.
 };
 
-template <typename T>
-class PlainConvKernel : public Kernel {
+class DoubleConvKernel : public Kernel {
  public:
-  explicit PlainConvKernel(const ConvOp& op) : op_(op) {}
+  explicit DoubleConvKernel(const ConvOp& op) : op_(op) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     TENON_ASSIGN_OR_RETURN(context.params<ConvGeometry>(), op_.Geometry(context.inputs));
@@ -142,7 +145,7 @@ class PlainConvKernel : public Kernel {
   absl::Status Compute(const ComputeContext& context) const override {
     constexpr int64_t kProductsPerTask = 1 << 14;
     const auto& conv = context.params<ConvGeometry>();
-    T* y = context.outputs[0].as<T>();
+    auto* y = context.outputs[0].as<double>();
     context.threads->ForRanges(context.outputs[0].size(),
                                kProductsPerTask / (conv.channels * conv.window.taps() + 1),
                                [&](int64_t begin, int64_t end, int /*worker*/) {
@@ -153,25 +156,25 @@ class PlainConvKernel : public Kernel {
   }
 
  private:
-  static T OutputAt(Args inputs, const ConvGeometry& conv, int64_t position) {
+  static double OutputAt(Args inputs, const ConvGeometry& conv, int64_t position) {
     const int64_t plane_size = conv.window.input_size();
     const int64_t taps = conv.window.taps();
     const int64_t plane = position / conv.window.output_size();
     const int64_t filter = plane % (conv.groups * conv.filters);
-    const T* x = inputs[0].as<T>() + plane / conv.filters * conv.channels * plane_size;
-    const T* w = inputs[1].as<T>() + filter * conv.channels * taps;
-    const T* bias = BiasOf<T>(inputs);
+    const double* x = inputs[0].as<double>() + plane / conv.filters * conv.channels * plane_size;
+    const double* w = inputs[1].as<double>() + filter * conv.channels * taps;
+    const auto* bias = BiasOf<double>(inputs);
 
-    Accumulator<T> sum = bias ? ToAccumulator(bias[filter]) : 0;
+    double sum = bias ? bias[filter] : 0;
     if (conv.channels > 0) {
-      conv.window.ForEachTapInside(
-          position % conv.window.output_size(), [&](int64_t tap, int64_t input) {
-            for (int64_t c = 0; c < conv.channels; ++c) {
-              sum += ToAccumulator(x[c * plane_size + input]) * ToAccumulator(w[c * taps + tap]);
-            }
-          });
+      conv.window.ForEachTapInside(position % conv.window.output_size(),
+                                   [&](int64_t tap, int64_t input) {
+                                     for (int64_t c = 0; c < conv.channels; ++c) {
+                                       sum += x[c * plane_size + input] * w[c * taps + tap];
+                                     }
+                                   });
     }
-    return hwy::ConvertScalarTo<T>(sum);
+    return sum;
   }
 
   const ConvOp& op_;
@@ -179,11 +182,15 @@ class PlainConvKernel : public Kernel {
 
 KernelOr MakeConv(const KernelInfo& info) {
   const auto& op = info.op_as<ConvOp>();
-  if (info.input_type(0) != DataType::kFloat32) {
-    return Dispatch(TypeList<double, Float16, BFloat16>(), info.input_type(0),
-                    [&]<typename T>() { return NewKernel<PlainConvKernel<T>>(op); });
-  }
+  const DataType type = info.input_type(0);
   const ConvRoutines routines;
+  if (type == DataType::kFloat16 || type == DataType::kBFloat16) {
+    return InFloat(std::make_unique<FloatConvKernel>(op, routines, nullptr), type);
+  }
+  if (type != DataType::kFloat32) {
+    return Dispatch(TypeList<double>(), type,
+                    [&]<typename>() { return NewKernel<DoubleConvKernel>(op); });
+  }
   const Weight* packed_filters = nullptr;
   // Weights of a wrong shape are left for the shape rule to report.
   if (const Constant* w = info.constant(1);

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 namespace tenon::cpu {
@@ -17,16 +18,13 @@ struct BlockLimits {
 // weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
 constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64};
 constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 128};
-// The same for every schedule, so that a result's bits depend on none of them. Twice this is a
-// little faster, but has 40% more rounding error in a transformer.
-constexpr int64_t kMaxBlockDepth = 128;
 
 }  // namespace
 
 Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-           FusedActivation activation, int threads, bool with_residual)
+           FusedActivation activation, int threads, bool residual_after_activation)
     : routines_(&routines), shape_(shape), weights_(weights), activation_(activation) {
-  const bool sums_apart = with_residual && activation != FusedActivation::kNone;
+  const bool sums_apart = residual_after_activation && activation != FusedActivation::kNone;
   BlockLimits limits = weights == Weights::kB || sums_apart ? kLimitsForSweptA : kLimitsForSweptB;
   if (StreamsWeights(weights, shape.m)) {
     // A block of one tile reads each of its panels from end to end, through all the depth blocks.
@@ -73,12 +71,7 @@ void Gemm::ComputeBlock(const BlockGrid::Block& part, const Product& product, co
     routines_->add(residual, {block.c, block.c_row_stride, 1}, block.rows, block.columns, c, n);
     return;
   }
-  if (block.initial.data != nullptr) {
-    routines_->add(residual, block.initial, block.rows, block.columns, c, n);
-    block.initial = {c, n, 1};
-  } else {
-    block.initial = residual;
-  }
+  block.bias = std::exchange(block.initial, residual);
   MultiplyBlock(block, part, product, packer, scratch);
 }
 
@@ -124,6 +117,7 @@ void Gemm::MultiplyBlock(GemmBlock block, const BlockGrid::Block& part, const Pr
 
     routines_->multiply(block);
     block.initial = {block.c, block.c_row_stride, 1};
+    block.bias = {};
   }
 }
 

@@ -12,18 +12,23 @@
 
 namespace tenon::cpu {
 
-// C = activation(bias + A * B) + residual. Of a factor that is a weight, only `data` counts.
+// C = activation(bias + A * B) + residual, unless the Gemm is made to activate the residual too. Of
+// a factor that is a weight, only `data` counts.
 struct Product {
   MatrixView a;
   MatrixView b;
   MatrixView bias;                  // Optional. Its column stride is 0 or 1.
   float* c;                         // Dense.
-  const float* residual = nullptr;  // Dense; given if the Gemm is for one. May be C itself.
+  const float* residual = nullptr;  // Dense; optional. May be C itself.
 };
 
 // The schedule for one shape. Results are the same to the bit under every schedule.
 class Gemm {
  public:
+  // The same for every schedule, so that a result's bits depend on none of them. Twice this is 2%
+  // faster, but has 40% more rounding error in a transformer.
+  static constexpr int64_t kMaxBlockDepth = 128;
+
   // Gives the product with this number.
   using Products = absl::FunctionRef<Product(int64_t index)>;
   // Packs part of one product's B, in panels that lie rows.size() * panel_width apart.
@@ -32,7 +37,7 @@ class Gemm {
 
   Gemm() = default;
   Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-       FusedActivation activation, int threads, bool with_residual = false);
+       FusedActivation activation, int threads, bool residual_after_activation = false);
 
   size_t scratch_bytes() const { return grid_.workers() * worker_size() * sizeof(float); }
 

@@ -88,6 +88,7 @@ struct Tile {
   const float* b;
   int64_t b_panel_stride;
   MatrixView initial;
+  MatrixView bias;
   float* c;
   int64_t c_row_stride;
   bool rectify;
@@ -98,7 +99,8 @@ struct Tile {
 // The sums start at zero and meet `initial` at the end: a sum that ran on through every depth block
 // would have twice the rounding error.
 //
-// `kStep` is A's column stride if that is known. Above 1, it implies a row stride of 1.
+// `kStep` is A's column stride if that is known. Above 1, it implies a row stride of 1. Such a tile
+// has few lines to fetch ahead, and asks for them all at once, to keep its loop short.
 template <int kRows, int kVectors, int kPanels = 1, int64_t kStep = 0>
 void MultiplyTile(const Tile& tile) {
   V sums[kRows][kPanels * kVectors];
@@ -114,12 +116,15 @@ void MultiplyTile(const Tile& tile) {
   const float* upper = tile.a.data;
   const float* lower = upper + (kRows > 3 ? 3 * row_stride : 0);
   uintptr_t prefetch = tile.prefetch;
+  for (int64_t i = 0; kStep > 0 && i < tile.depth * tile.prefetch_step; i += kCacheLineBytes) {
+    Prefetch(prefetch + i);
+  }
   const float* const end = tile.b + tile.depth * kPanelWidth;
   // Unrolled by hand, this loop makes GCC spill a sum, and is a tenth slower.
   HWY_UNROLL(4)
   for (const float* b = tile.b; b != end;
        b += kPanelWidth, upper += step, lower += step, prefetch += tile.prefetch_step) {
-    Prefetch(prefetch);
+    if constexpr (kStep == 0) Prefetch(prefetch);
     HWY_UNROLL(8)
     for (int p = 0; p < kPanels; ++p) {
       V b_row[kVectors];
@@ -140,16 +145,20 @@ void MultiplyTile(const Tile& tile) {
   }
 
   const MatrixView initial = tile.initial;
+  const MatrixView bias = tile.bias;
+  const auto load = [](MatrixView matrix, int row, int vector) HWY_ATTR {
+    const float* const from = matrix.data + row * matrix.row_stride;
+    return matrix.column_stride == 0 ? hn::Set(d, *from) : hn::LoadU(d, from + vector * kLanes);
+  };
   float* const c = tile.c;
   const int64_t c_row_stride = tile.c_row_stride;
   const bool rectify = tile.rectify;
   HWY_UNROLL(8)
   for (int r = 0; r < kRows; ++r) {
-    const float* const row = initial.data + r * initial.row_stride;
     HWY_UNROLL(16)
     for (int v = 0; v < kPanels * kVectors; ++v) {
-      const V before =
-          initial.column_stride == 0 ? hn::Set(d, *row) : hn::LoadU(d, row + v * kLanes);
+      V before = load(initial, r, v);
+      if (bias.data != nullptr) before = hn::Add(before, load(bias, r, v));
       const V sum = hn::Add(before, sums[r][v]);
       hn::StoreU(rectify ? Rectify(sum) : sum, d, c + r * c_row_stride + v * kLanes);
     }
@@ -180,6 +189,9 @@ HWY_NOINLINE void MultiplyRaggedTile(const Tile& tile, int64_t rows, int64_t col
       }
     }
   }
+  if (tile.bias.data != nullptr) {
+    Add(buffered.initial, std::exchange(buffered.bias, {}), rows, columns, buffer[0], kPanelWidth);
+  }
   MultiplyVectors(buffered, rows, DivideRoundingUp(columns, kLanes));
   for (int64_t r = 0; r < rows; ++r) {
     for (int64_t i = 0; i < columns; i += kLanes) {
@@ -193,6 +205,35 @@ HWY_INLINE void MultiplyColumns(const Tile& tile, int64_t rows, int64_t columns)
     MultiplyVectors(tile, rows, columns / kLanes);
   } else {
     MultiplyRaggedTile(tile, rows, columns);
+  }
+}
+
+// A last column or two, as in a plane of 7x7, would leave most lanes idle. If A is packed, its rows
+// go in the lanes instead.
+void MultiplyColumn(const Tile& tile, int64_t rows, int64_t column) {
+  constexpr hn::CappedTag<float, 8> d8;
+  const auto add = [&](int64_t k, auto a, auto sum) HWY_ATTR {
+    return hn::MulAdd(a, hn::Set(d8, tile.b[k * kPanelWidth + column]), sum);
+  };
+  const auto at = [&](int64_t k) { return tile.a.data + k * tile.a.column_stride; };
+  // Four chains hide the latency. Surplus lanes run into the next step, which the last one lacks.
+  hn::Vec<decltype(d8)> chains[4] = {hn::Zero(d8), hn::Zero(d8), hn::Zero(d8), hn::Zero(d8)};
+  int64_t k = 0;
+  for (; k + 4 < tile.depth; k += 4) {
+    Prefetch(tile.prefetch + k * tile.prefetch_step);
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) chains[i] = add(k + i, hn::LoadU(d8, at(k + i)), chains[i]);
+  }
+  auto total = hn::Add(hn::Add(chains[0], chains[1]), hn::Add(chains[2], chains[3]));
+  for (; k < tile.depth; ++k) total = add(k, hn::LoadN(d8, at(k), kTileRows), total);
+
+  float sums[8];
+  hn::StoreU(total, d8, sums);
+  for (int64_t r = 0; r < rows; ++r) {
+    float before = *tile.initial.From(r, column).data;
+    if (tile.bias.data != nullptr) before += *tile.bias.From(r, column).data;
+    const float sum = before + sums[r];
+    tile.c[r * tile.c_row_stride + column] = tile.rectify && sum < 0 ? 0 : sum;
   }
 }
 
@@ -218,6 +259,7 @@ void StreamWeights(const GemmBlock& block, Tile tile) {
     const int64_t panels = std::clamp<int64_t>(rest / kPanelWidth, 1, PanelsAbreast(block.rows));
     tile.b = block.b + column / kPanelWidth * block.b_panel_stride;
     tile.initial = initial.From(0, column);
+    if (block.bias.data != nullptr) tile.bias = block.bias.From(0, column);
     tile.c = block.c + column;
     if (panels > 1) {
       MultiplyPanels(tile, block.rows, panels);
@@ -232,6 +274,10 @@ using TileRoutine = void (*)(const Tile&);
 
 // For whole tiles, where nearly all the work is.
 TileRoutine WholeTileRoutine(const Tile& tile) {
+  constexpr int64_t kMostLinesAtOnce = 16;
+  if (tile.depth * tile.prefetch_step > kMostLinesAtOnce * kCacheLineBytes) {
+    return MultiplyTile<kTileRows, kPanelVectors>;
+  }
   if (tile.a.column_stride == 1) return MultiplyTile<kTileRows, kPanelVectors, 1, 1>;
   if (tile.a.row_stride == 1 && tile.a.column_stride == kTileRows) {
     return MultiplyTile<kTileRows, kPanelVectors, 1, kTileRows>;
@@ -275,9 +321,12 @@ void SweepTiles(const GemmBlock& block, Tile tile) {
       tile.a.data = block.a.data + strip * block.a_strip_stride;
       tile.b = block.b + panel * block.b_panel_stride;
       tile.initial = initial.From(row, column);
+      if (block.bias.data != nullptr) tile.bias = block.bias.From(row, column);
       tile.c = block.c + row * block.c_row_stride + column;
       if (rows == kTileRows && columns == kPanelWidth) {
         multiply_whole(tile);
+      } else if (block.weights == Weights::kA && columns <= kLoneColumns && kLanes >= kTileRows) {
+        for (int64_t lone = 0; lone < columns; ++lone) MultiplyColumn(tile, rows, lone);
       } else {
         MultiplyColumns(tile, rows, columns);
       }
@@ -341,32 +390,56 @@ void PackPanel(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, 
   }
 }
 
-void Pack(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, int64_t panel_stride,
-          float* panels) {
-  if (matrix.column_stride != 1 || width != kPanelWidth) {
-    for (int64_t column = 0; column < columns; column += width, panels += panel_stride) {
-      PackPanel(matrix.From(0, column), rows, std::min(width, columns - column), width, panels);
+template <typename T>
+HWY_INLINE void PackRows(const T* matrix, int64_t row_stride, int64_t rows, int64_t columns,
+                         int64_t panel_stride, float* panels) {
+  const hn::Rebind<T, D> dt;
+  const auto widen = [](hn::Vec<decltype(dt)> v) HWY_ATTR {
+    if constexpr (hwy::IsSame<T, float>()) {
+      return v;
+    } else {
+      return hn::PromoteTo(d, v);
     }
-    return;
-  }
+  };
   for (int64_t row = 0; row < rows; ++row) {
-    const float* from = matrix.From(row, 0).data;
+    const T* from = matrix + row * row_stride;
     float* to = panels + row * kPanelWidth;
     int64_t rest = columns;
     for (; rest >= kPanelWidth; rest -= kPanelWidth, from += kPanelWidth, to += panel_stride) {
-      for (int64_t i = 0; i < kPanelWidth; i += kLanes)
-        hn::Store(hn::LoadU(d, from + i), d, to + i);
+      for (int64_t i = 0; i < kPanelWidth; i += kLanes) {
+        hn::Store(widen(hn::LoadU(dt, from + i)), d, to + i);
+      }
     }
     for (int64_t i = 0; rest > 0 && i < kPanelWidth; i += kLanes) {
-      hn::Store(i < rest ? hn::LoadN(d, from + i, rest - i) : hn::Zero(d), d, to + i);
+      hn::Store(i < rest ? widen(hn::LoadN(dt, from + i, rest - i)) : hn::Zero(d), d, to + i);
     }
   }
+}
+
+void Pack(MatrixView matrix, int64_t rows, int64_t columns, int64_t width, int64_t panel_stride,
+          float* panels) {
+  if (matrix.column_stride == 1 && width == kPanelWidth) {
+    return PackRows(matrix.data, matrix.row_stride, rows, columns, panel_stride, panels);
+  }
+  for (int64_t column = 0; column < columns; column += width, panels += panel_stride) {
+    PackPanel(matrix.From(0, column), rows, std::min(width, columns - column), width, panels);
+  }
+}
+
+void PackNarrow(DataType type, const void* matrix, int64_t row_stride, int64_t rows,
+                int64_t columns, float* panels) {
+  const auto pack = [&](const auto* elements) HWY_ATTR {
+    PackRows(elements, row_stride, rows, columns, rows * kPanelWidth, panels);
+  };
+  if (type == DataType::kFloat16) return pack(static_cast<const hwy::float16_t*>(matrix));
+  pack(static_cast<const hwy::bfloat16_t*>(matrix));
 }
 
 }  // namespace
 
 const GemmRoutines* GemmRoutinesOfTarget() {
-  static constexpr GemmRoutines kRoutines = {kLanes, kPanelWidth, Multiply, Pack, Activate, Add};
+  static constexpr GemmRoutines kRoutines = {kLanes,     kPanelWidth, Multiply, Pack,
+                                             PackNarrow, Activate,    Add};
   return &kRoutines;
 }
 

@@ -9,11 +9,15 @@
 #include <cstdint>
 
 #include "core/ops/fused_activation.h"
+#include "tenon/data_type.h"
 
 namespace tenon::cpu {
 
 // Rows of C that are held in registers at once.
 inline constexpr int64_t kTileRows = 6;
+
+// A last panel of at most this many columns costs no more than they do, if A is a weight.
+inline constexpr int64_t kLoneColumns = 2;
 
 struct MatrixView {
   const float* data = nullptr;
@@ -39,7 +43,8 @@ constexpr bool StreamsWeights(Weights weights, int64_t rows) {
   return weights == Weights::kB && PanelsAbreast(rows) > 1;
 }
 
-// C = activation(initial + A * B), for as much of a product as fits in the second-level cache.
+// C = activation(initial + bias + A * B), for as much of a product as fits in the second-level
+// cache.
 struct GemmBlock {
   int64_t rows;
   int64_t columns;
@@ -49,6 +54,7 @@ struct GemmBlock {
   const float* b;          // Packed.
   int64_t b_panel_stride;
   MatrixView initial;  // Optional. Its column stride is 0 or 1. It may be C itself.
+  MatrixView bias;     // Likewise, but only beside an `initial` whose column stride is 1.
   float* c;
   int64_t c_row_stride;
   FusedActivation activation;
@@ -62,6 +68,9 @@ struct GemmRoutines {
   void (*multiply)(const GemmBlock& block);
   void (*pack)(MatrixView matrix, int64_t rows, int64_t columns, int64_t panel_width,
                int64_t panel_stride, float* panels);
+  // The same for rows of float16 or bfloat16, into panels of this width that lie end to end.
+  void (*pack_narrow)(DataType type, const void* matrix, int64_t row_stride, int64_t rows,
+                      int64_t columns, float* panels);
   void (*activate)(FusedActivation activation, float* values, int64_t count);
   // C = X + Y. X has a column stride of 1 and may be C itself; Y's is 0 or 1.
   void (*add)(MatrixView x, MatrixView y, int64_t rows, int64_t columns, float* c,

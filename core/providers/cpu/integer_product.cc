@@ -16,6 +16,7 @@ namespace {
 using enum IntegerProductOp::Input;
 
 constexpr int64_t kMostBlockColumns = 512;
+constexpr int64_t kPatchBytes = 300 << 10;
 
 // How a factor's bytes become those that the routines take.
 struct ByteForm {
@@ -45,26 +46,29 @@ class Elements {
   int64_t stride_;
 };
 
-// Dense products C = A * B, a block at a time: its rows of A are staged, and then meet each panel
-// of B. A subclass says where the factors are.
+// What the two kernels share: dense products C = A * B, a block at a time. A block's activations
+// stay in the second-level cache while its weights stream past.
 class IntegerKernel : public Kernel {
- public:
-  absl::Status Compute(const ComputeContext& context) const final {
-    const Schedule& schedule = ScheduleOf(context);
-    schedule.grid.ForEach(*context.threads, [&](const BlockGrid::Block& block, int worker) {
-      MultiplyBlock(context, schedule, block, context.scratch + worker * schedule.worker_bytes);
-    });
-    return absl::OkStatus();
-  }
-
  protected:
-  // A worker's scratch holds the terms of its rows, those rows, and what a panel needs.
+  // A worker's scratch holds the terms of some rows of A, those rows, and what its panels need.
   struct Schedule {
     GemmShape shape;
     BlockGrid grid;
     int64_t a_offset;
-    int64_t panel_offset;
+    int64_t panels_offset;
     int64_t worker_bytes;
+  };
+
+  // One worker's view of one block.
+  struct Work {
+    const ComputeContext& context;
+    const Schedule& schedule;
+    const BlockGrid::Block& block;
+    std::byte* scratch;
+    IntegerResult result;
+
+    RowTerms* row_terms() const { return reinterpret_cast<RowTerms*>(scratch); }
+    std::byte* panels() const { return scratch + schedule.panels_offset; }
   };
 
   struct Row {
@@ -82,31 +86,27 @@ class IntegerKernel : public Kernel {
         b_form_(info.input_type(weights_in_a ? kA : kB), !weights_in_a),
         activation_(info.op_as<IntegerProductOp>().activation()) {}
 
-  Schedule Plan(PrepareContext& context, const GemmShape& shape, int64_t panel_scratch) const {
-    const int64_t row_bytes = StagedBytes(shape.k, /*wide=*/true);
-    const BlockGrid grid(shape, routines_.panel_width, RowsPerBlock(row_bytes * 3 / 4),
-                         kMostBlockColumns, context.threads);
-    const int64_t a_offset = RoundUp(grid.block_rows() * sizeof(RowTerms), 64);
-    const int64_t panel_offset = a_offset + grid.block_rows() * row_bytes;
-    const int64_t worker_bytes = RoundUp(panel_offset + panel_scratch, 64);
+  static Schedule Plan(PrepareContext& context, const GemmShape& shape, const BlockGrid& grid,
+                       int64_t staged_rows, int64_t panels_bytes) {
+    const int64_t a_offset = RoundUp(staged_rows * sizeof(RowTerms), 64);
+    const int64_t panels_offset = a_offset + staged_rows * StagedBytes(shape.k, /*wide=*/true);
+    const int64_t worker_bytes = RoundUp(panels_offset + panels_bytes, 64);
     context.scratch_bytes = grid.workers() * worker_bytes;
-    return {shape, grid, a_offset, panel_offset, worker_bytes};
+    return {shape, grid, a_offset, panels_offset, worker_bytes};
+  }
+
+  void ForEachBlock(const ComputeContext& context, const Schedule& schedule,
+                    absl::FunctionRef<void(const Work&)> body) const {
+    const IntegerResult result = ResultOf(context);
+    schedule.grid.ForEach(*context.threads, [&](const BlockGrid::Block& block, int worker) {
+      body({context, schedule, block, context.scratch + worker * schedule.worker_bytes, result});
+    });
   }
 
   const IntegerRoutines& routines() const { return routines_; }
   int64_t panel_bytes(int64_t k) const { return PanelBytes(k, routines_.panel_width); }
   const ByteForm& a_form() const { return a_form_; }
   const ByteForm& b_form() const { return b_form_; }
-
- private:
-  virtual const Schedule& ScheduleOf(const ComputeContext& context) const = 0;
-  // Whether the weights that a block meets are too large for the faster way.
-  virtual bool IsWide(const ComputeContext& context, const BlockGrid::Block& block) const = 0;
-  virtual Row RowOf(const ComputeContext& context, int64_t product, int64_t row) const = 0;
-  // Fills in the terms of these columns, and gives their panel.
-  virtual const std::byte* PanelOf(const ComputeContext& context, int64_t product,
-                                   IndexRange columns, ColumnTerms& terms,
-                                   std::byte* scratch) const = 0;
 
   IntegerResult ResultOf(const ComputeContext& context) const {
     using enum IntegerResult::Kind;
@@ -118,42 +118,45 @@ class IntegerKernel : public Kernel {
             form(Elements<uint8_t>(context.inputs, kYZero)[0]), form.least};
   }
 
-  void MultiplyBlock(const ComputeContext& context, const Schedule& schedule,
-                     const BlockGrid::Block& block, std::byte* scratch) const {
-    const auto& [count, m, n, k] = schedule.shape;
-    const bool wide = IsWide(context, block);
-    auto* const row_terms = reinterpret_cast<RowTerms*>(scratch);
-    std::byte* const a = scratch + schedule.a_offset;
-    for (int64_t i = 0; i < block.rows.size(); ++i) {
-      const Row row = RowOf(context, block.product, block.rows.begin + i);
-      const int32_t zero = a_form_(row.zero);
-      const int64_t sum = routines_.stage_row(std::span(row.bytes, k), a_form_.flip, wide,
-                                              a + i * StagedBytes(k, wide));
-      row_terms[i] = {static_cast<int32_t>(sum - k * zero), zero, row.scale, row.bias};
-    }
+  // Puts a row of A in place `i` of the scratch.
+  void Stage(const Work& work, int64_t i, const Row& row, bool wide) const {
+    const int64_t k = work.schedule.shape.k;
+    const int32_t zero = a_form_(row.zero);
+    const int64_t sum =
+        routines_.stage_row(std::span(row.bytes, k), a_form_.flip, wide,
+                            work.scratch + work.schedule.a_offset + i * StagedBytes(k, wide));
+    work.row_terms()[i] = {static_cast<int32_t>(sum - k * zero), zero, row.scale, row.bias};
+  }
 
-    const IntegerResult result = ResultOf(context);
-    const int64_t width = routines_.panel_width;
-    const int64_t first = (block.product * m + block.rows.begin) * n;
-    ColumnTerms column_terms = {};
-    for (int64_t column = block.columns.begin; column < block.columns.end; column += width) {
-      const IndexRange columns = {column, std::min(column + width, n)};
-      routines_.multiply(
-          {.rows = block.rows.size(),
-           .columns = columns.size(),
-           .k = k,
-           .wide = wide,
-           .a = a,
-           .row_terms = row_terms,
-           .b = PanelOf(context, block.product, columns, column_terms,
-                        scratch + schedule.panel_offset),
-           .column_terms = &column_terms,
-           .result = result,
-           .c = context.outputs[0].as<std::byte>() + (first + column) * result.element_bytes(),
-           .c_row_bytes = n * result.element_bytes()});
+  // The rows that have been staged, times one panel.
+  void Multiply(const Work& work, IndexRange rows, bool wide, IndexRange columns,
+                const std::byte* panel, const ColumnTerms& terms) const {
+    const auto& [count, m, n, k] = work.schedule.shape;
+    const int64_t corner = (work.block.product * m + rows.begin) * n + columns.begin;
+    const int64_t bytes = work.result.element_bytes();
+    routines_.multiply({.rows = rows.size(),
+                        .columns = columns.size(),
+                        .k = k,
+                        .wide = wide,
+                        .a = work.scratch + work.schedule.a_offset,
+                        .row_terms = work.row_terms(),
+                        .b = panel,
+                        .column_terms = &terms,
+                        .result = work.result,
+                        .c = work.context.outputs[0].as<std::byte>() + corner * bytes,
+                        .c_row_bytes = n * bytes});
+  }
+
+  // Calls `body(number within the block, columns)`.
+  template <typename Body>
+  void ForEachPanel(const Work& work, const Body& body) const {
+    const auto [begin, end] = work.block.columns;
+    for (int64_t i = 0, first = begin; first < end; ++i, first += routines_.panel_width) {
+      body(i, IndexRange{first, std::min(first + routines_.panel_width, end)});
     }
   }
 
+ private:
   const IntegerRoutines& routines_;
   ByteForm a_form_;
   ByteForm b_form_;
@@ -179,13 +182,28 @@ class IntegerMatMulKernel final : public IntegerKernel {
     const int64_t count = g.batch.Product();
     const GemmShape shape = context.inputs[kB].rank() <= 2 ? GemmShape{1, count * g.m, g.n, g.k}
                                                            : GemmShape{count, g.m, g.n, g.k};
-    context.params<Params>() = {.schedule = Plan(context, shape, packed_b_ ? 0 : panel_bytes(g.k)),
-                                .rows = {then(g.batch, g.m),
-                                         {then(g.a.batch, g.a.row), then(a_zero.batch, a_zero.row),
-                                          then(a_scale.batch, a_scale.row)}},
-                                .matrices = {g.batch, {g.b.batch, b_zero.batch, b_scale.batch}},
-                                .zero_stride = b_zero.column,
-                                .scale_stride = b_scale.column};
+    const BlockGrid grid(shape, routines().panel_width, RowsPerBlock(g.k * 3 / 2),
+                         kMostBlockColumns, context.threads);
+    context.params<Params>() = {
+        .schedule = Plan(context, shape, grid, grid.block_rows(), packed_b_ ? 0 : panel_bytes(g.k)),
+        .rows = {then(g.batch, g.m),
+                 {then(g.a.batch, g.a.row), then(a_zero.batch, a_zero.row),
+                  then(a_scale.batch, a_scale.row)}},
+        .matrices = {g.batch, {g.b.batch, b_zero.batch, b_scale.batch}},
+        .zero_stride = b_zero.column,
+        .scale_stride = b_scale.column};
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const bool wide = IsWide();
+    ForEachBlock(context, context.params<Params>().schedule, [&](const Work& work) {
+      const IndexRange rows = work.block.rows;
+      for (int64_t i = 0; i < rows.size(); ++i) Stage(work, i, RowOf(work, rows.begin + i), wide);
+      ForEachPanel(work, [&](int64_t /*number*/, IndexRange columns) {
+        Multiply(work, rows, wide, columns, PanelOf(work, columns), TermsOf(work, columns));
+      });
+    });
     return absl::OkStatus();
   }
 
@@ -228,46 +246,47 @@ class IntegerMatMulKernel final : public IntegerKernel {
                         pack);
   }
 
-  bool IsWide(const ComputeContext& /*context*/, const BlockGrid::Block& /*block*/) const override {
-    if (packed_b_) return packed_b_->as<bool>()[packed_b_->bytes - 1];
+  // Weights that are not packed may be as large as any.
+  bool IsWide() const {
     constexpr uint8_t kLargest = 127;
-    return routines().needs_width({&kLargest, 1}, 0);
+    return packed_b_ ? packed_b_->as<bool>()[packed_b_->bytes - 1]
+                     : routines().needs_width({&kLargest, 1}, 0);
   }
 
-  const Schedule& ScheduleOf(const ComputeContext& context) const override {
-    return context.params<Params>().schedule;
+  static Row RowOf(const Work& work, int64_t row) {
+    const Args inputs = work.context.inputs;
+    const GemmShape& shape = work.schedule.shape;
+    const auto [bytes, zero, scale] =
+        work.context.params<Params>().rows.OffsetsAt(work.block.product * shape.m + row);
+    return {shape.k > 0 ? inputs[kA].as<uint8_t>() + bytes : nullptr,
+            Elements<uint8_t>(inputs, kAZero)[zero], Elements<float>(inputs, kAScale)[scale], 0};
   }
 
-  Row RowOf(const ComputeContext& context, int64_t product, int64_t row) const override {
-    const auto& params = context.params<Params>();
-    const GemmShape& shape = params.schedule.shape;
-    const auto [bytes, zero, scale] = params.rows.OffsetsAt(product * shape.m + row);
-    return {shape.k > 0 ? context.inputs[kA].as<uint8_t>() + bytes : nullptr,
-            Elements<uint8_t>(context.inputs, kAZero)[zero],
-            Elements<float>(context.inputs, kAScale)[scale], 0};
-  }
-
-  const std::byte* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
-                           ColumnTerms& terms, std::byte* scratch) const override {
-    const auto& params = context.params<Params>();
-    const Args inputs = context.inputs;
-    const auto [matrix, zeros, scales] = params.matrices.OffsetsAt(product);
-    const Elements<uint8_t> zero(inputs, kBZero);
-    const Elements<float> scale(inputs, kBScale);
-    const Elements<float> bias(inputs, kBias);
+  ColumnTerms TermsOf(const Work& work, IndexRange columns) const {
+    const auto& params = work.context.params<Params>();
+    const auto [matrix, zeros, scales] = params.matrices.OffsetsAt(work.block.product);
+    const Elements<uint8_t> zero(work.context.inputs, kBZero);
+    const Elements<float> scale(work.context.inputs, kBScale);
+    const Elements<float> bias(work.context.inputs, kBias);
+    ColumnTerms terms = {};
     for (int64_t i = 0, column = columns.begin; column < columns.end; ++i, ++column) {
       terms.zeros[i] = b_form()(zero[zeros + column * params.zero_stride]);
       terms.scales[i] = scale[scales + column * params.scale_stride];
       terms.biases[i] = bias[column];
     }
+    return terms;
+  }
 
-    const auto& [count, m, n, k] = params.schedule.shape;
+  const std::byte* PanelOf(const Work& work, IndexRange columns) const {
+    const auto& [count, m, n, k] = work.schedule.shape;
     if (packed_b_) {
       return packed_b_->as<std::byte>() + columns.begin / routines().panel_width * panel_bytes(k);
     }
-    const uint8_t* const b = k > 0 ? inputs[kB].as<uint8_t>() + matrix + columns.begin : nullptr;
-    routines().pack({b, k, columns.size(), n, b_form().flip}, 0, scratch);
-    return scratch;
+    const int64_t matrix = work.context.params<Params>().matrices.OffsetsAt(work.block.product)[0];
+    const uint8_t* const b =
+        k > 0 ? work.context.inputs[kB].as<uint8_t>() + matrix + columns.begin : nullptr;
+    routines().pack({b, k, columns.size(), n, b_form().flip}, 0, work.panels());
+    return work.panels();
   }
 
   const IntegerMatMulOp& op_;
@@ -290,8 +309,36 @@ class IntegerConvKernel final : public IntegerKernel {
         .m = conv.filters,
         .n = conv.window.output_size(),
         .k = context.inputs[kA].size() == 0 ? 0 : conv.channels * conv.window.taps()};
-    const int64_t patch_bytes = IsPointwise(conv) ? 0 : shape.k * kWidestIntegerPanel;
-    schedule = Plan(context, shape, panel_bytes(shape.k) + patch_bytes);
+    // Each block of rows packs its patches anew, so rows are split only for threads.
+    const int64_t width = routines().panel_width;
+    const int64_t panels =
+        std::clamp<int64_t>(kPatchBytes / panel_bytes(shape.k), 1, kMostBlockColumns / width);
+    const BlockGrid grid(shape, width, RoundUp(shape.m, kBandRows), panels * width,
+                         context.threads);
+    const int64_t gathered_bytes = IsPointwise(conv) ? 0 : shape.k * kWidestIntegerPanel;
+    schedule = Plan(context, shape, grid, kBandRows,
+                    grid.block_columns() / width * panel_bytes(shape.k) + gathered_bytes);
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    ColumnTerms terms = {};
+    terms.zeros.fill(b_form()(Elements<uint8_t>(context.inputs, kAZero)[0]));
+    terms.scales.fill(Elements<float>(context.inputs, kAScale)[0]);
+    ForEachBlock(context, context.params<Params>().schedule, [&](const Work& work) {
+      const int64_t stride = panel_bytes(work.schedule.shape.k);
+      ForEachPanel(work, [&](int64_t number, IndexRange columns) {
+        PackPatches(work, columns, work.panels() + number * stride);
+      });
+      const auto [begin, end] = work.block.rows;
+      for (int64_t first = begin; first < end; first += kBandRows) {
+        const IndexRange rows = {first, std::min(first + kBandRows, end)};
+        const bool wide = StageFilters(work, rows);
+        ForEachPanel(work, [&](int64_t number, IndexRange columns) {
+          Multiply(work, rows, wide, columns, work.panels() + number * stride, terms);
+        });
+      }
+    });
     return absl::OkStatus();
   }
 
@@ -305,46 +352,44 @@ class IntegerConvKernel final : public IntegerKernel {
     return std::ranges::all_of(conv.window.axes, &WindowAxis::is_identity);
   }
 
-  const Schedule& ScheduleOf(const ComputeContext& context) const override {
-    return context.params<Params>().schedule;
+  // Returns whether they are wide.
+  bool StageFilters(const Work& work, IndexRange rows) const {
+    const Args inputs = work.context.inputs;
+    const ConvGeometry& conv = work.context.params<Params>().conv;
+    const int64_t k = work.schedule.shape.k;
+    const int64_t first = work.block.product % conv.groups * conv.filters + rows.begin;
+    const std::span filters(inputs[kB].as<const uint8_t>() + first * k, rows.size() * k);
+    const bool wide = routines().needs_width(filters, a_form().flip);
+    const Elements<uint8_t> zero(inputs, kBZero);
+    const Elements<float> scale(inputs, kBScale);
+    const Elements<float> bias(inputs, kBias);
+    for (int64_t i = 0, f = first; i < rows.size(); ++i, ++f) {
+      Stage(work, i, {filters.data() + i * k, zero[f], scale[f], bias[f]}, wide);
+    }
+    return wide;
   }
 
-  bool IsWide(const ComputeContext& context, const BlockGrid::Block& block) const override {
-    const uint8_t* const first = RowOf(context, block.product, block.rows.begin).bytes;
-    return routines().needs_width(std::span(first, block.rows.size() * ScheduleOf(context).shape.k),
-                                  a_form().flip);
-  }
-
-  Row RowOf(const ComputeContext& context, int64_t product, int64_t row) const override {
-    const auto& [conv, schedule] = context.params<Params>();
-    const Args inputs = context.inputs;
-    const int64_t filter = product % conv.groups * conv.filters + row;
-    return {inputs[kB].as<uint8_t>() + filter * schedule.shape.k,
-            Elements<uint8_t>(inputs, kBZero)[filter], Elements<float>(inputs, kBScale)[filter],
-            Elements<float>(inputs, kBias)[filter]};
-  }
-
-  const std::byte* PanelOf(const ComputeContext& context, int64_t product, IndexRange columns,
-                           ColumnTerms& terms, std::byte* scratch) const override {
-    const auto& [conv, schedule] = context.params<Params>();
-    const auto zero = Elements<uint8_t>(context.inputs, kAZero)[0];
-    terms.zeros.fill(b_form()(zero));
-    terms.scales.fill(Elements<float>(context.inputs, kAScale)[0]);
-
-    const int64_t k = schedule.shape.k;
+  void PackPatches(const Work& work, IndexRange columns, std::byte* panel) const {
+    const Args inputs = work.context.inputs;
+    const ConvGeometry& conv = work.context.params<Params>().conv;
+    const int64_t k = work.schedule.shape.k;
     const int64_t plane_size = conv.window.input_size();
-    const uint8_t* planes = context.inputs[kA].as<uint8_t>() + product * conv.channels * plane_size;
+    const uint8_t* planes =
+        inputs[kA].as<uint8_t>() + work.block.product * conv.channels * plane_size;
     ByteMatrix patches = {nullptr, k, columns.size(), kWidestIntegerPanel, b_form().flip};
     if (k > 0 && IsPointwise(conv)) {
       patches.data = planes + columns.begin;
       patches.row_stride = plane_size;
     } else if (k > 0) {
-      auto* const room = reinterpret_cast<uint8_t*>(scratch + panel_bytes(k));
-      routines().gather_patches(conv.window, {planes, conv.channels, zero}, columns, room);
-      patches.data = room;
+      // The end of the scratch.
+      auto* const gathered = reinterpret_cast<uint8_t*>(work.scratch) + work.schedule.worker_bytes -
+                             k * kWidestIntegerPanel;
+      routines().gather_patches(conv.window,
+                                {planes, conv.channels, Elements<uint8_t>(inputs, kAZero)[0]},
+                                columns, gathered);
+      patches.data = gathered;
     }
-    routines().pack(patches, 0, scratch);
-    return scratch;
+    routines().pack(patches, 0, panel);
   }
 
   const IntegerConvOp& op_;

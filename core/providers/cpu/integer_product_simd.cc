@@ -131,24 +131,18 @@ class TapShuffles {
   static constexpr int64_t kBytes = 16;
   using Offsets = std::array<int64_t, kBytes>;  // In a plane; negative on padding.
 
-  TapShuffles(const Offsets& offsets, int64_t plane_size, uint8_t padding) {
-    for (int64_t lane = 0; lane < kBytes; ++lane) {
-      const int64_t offset = offsets[lane];
-      padding_[lane] = offset < 0 ? padding : 0;
-      if (offset < 0) continue;
-      // Offsets rise, except where the windows of two rows or slices overlap.
-      if (count_ == 0 || offset < starts_[count_ - 1] || offset >= starts_[count_ - 1] + kBytes) {
-        starts_[count_] = std::max<int64_t>(std::min(offset, plane_size - kBytes), 0);
-        picks_[count_++].fill(kNoByte);
-      }
-      picks_[count_ - 1][lane] = offset - starts_[count_ - 1];
-    }
+  TapShuffles(int64_t plane_size, uint8_t zero) : plane_size_(plane_size), zero_(zero) {}
+
+  void Plan(const Offsets& offsets) {
+    if (!MoveTo(offsets)) PlanAnew(offsets);
+    offsets_ = offsets;
   }
 
   template <typename Part>
-  HWY_INLINE void Gather(const BytePlanes& planes, int64_t plane_size, Part part, uint8_t* out,
+  HWY_INLINE void Gather(const BytePlanes& planes, Part part, uint8_t* out,
                          int64_t out_stride) const {
     const int count = count_;
+    const int64_t plane_size = plane_size_;
     const uint8_t* plane = planes.data;
     for (int64_t left = planes.channels; left > 0; --left, plane += plane_size, out += out_stride) {
       auto bytes = hn::LoadU(d128, padding_.data());
@@ -163,6 +157,40 @@ class TapShuffles {
  private:
   static constexpr uint8_t kNoByte = 0x80;
 
+  // Away from the edges, each tap is the last one shifted.
+  bool MoveTo(const Offsets& offsets) {
+    const int64_t shift = offsets[0] - offsets_[0];
+    int64_t misfit = 0;
+    for (int64_t lane = 0; lane < kBytes; ++lane) {
+      misfit |= (offsets[lane] - offsets_[lane] - shift) | ((offsets[lane] | offsets_[lane]) >> 63);
+    }
+    for (int64_t& start : std::span(starts_).first(count_)) {
+      start += shift;
+      if (start < 0 || start + kBytes > plane_size_) return false;
+    }
+    return misfit == 0;
+  }
+
+  void PlanAnew(const Offsets& offsets) {
+    int count = 0;
+    int64_t start = -kBytes;
+    for (int64_t lane = 0; lane < kBytes; ++lane) {
+      const int64_t offset = offsets[lane];
+      padding_[lane] = offset < 0 ? zero_ : 0;
+      if (offset < 0) continue;
+      // Offsets rise, except where the windows of two rows or slices overlap.
+      if (offset < start || offset >= start + kBytes) {
+        starts_[count] = start = std::max<int64_t>(std::min(offset, plane_size_ - kBytes), 0);
+        picks_[count++].fill(kNoByte);
+      }
+      picks_[count - 1][lane] = offset - start;
+    }
+    count_ = count;
+  }
+
+  int64_t plane_size_;
+  uint8_t zero_;
+  Offsets offsets_ = {-1};
   int count_ = 0;
   Offsets starts_;
   std::array<std::array<uint8_t, kBytes>, kBytes> picks_;
@@ -183,6 +211,7 @@ void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange ou
     for (int64_t lane = 0; lane < kBytes; ++lane) {
       positions[lane] = window.Coordinates(std::min(first + lane, outputs.end - 1));
     }
+    TapShuffles shuffles(plane_size, planes.padding);
     uint8_t* out = patches;
     for (int64_t row_tap = 0; row_tap < depth.kernel * height.kernel; ++row_tap) {
       const int64_t z_tap = row_tap / height.kernel;
@@ -200,12 +229,11 @@ void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange ou
           const int64_t x = width.InputAt(positions[lane][2], x_tap);
           offsets[lane] = rows[lane] >= 0 && is_inside(x, width) ? rows[lane] + x : -1;
         }
-        const TapShuffles shuffles(offsets, plane_size, planes.padding);
+        shuffles.Plan(offsets);
         if (plane_size >= kBytes) {
-          shuffles.Gather(planes, plane_size, WholeVector(), out, stride);
+          shuffles.Gather(planes, WholeVector(), out, stride);
         } else {
-          shuffles.Gather(planes, plane_size, FirstLanes{static_cast<size_t>(plane_size)}, out,
-                          stride);
+          shuffles.Gather(planes, FirstLanes{static_cast<size_t>(plane_size)}, out, stride);
         }
       }
     }
@@ -265,9 +293,6 @@ template <bool kSignedA, bool kWide, size_t... kIndices>
 constexpr auto TileTable(std::index_sequence<kIndices...> /*indices*/) {
   return std::array{&MultiplyTile<kSignedA, kWide, kIndices / 2 + 1, kIndices % 2 + 1>...};
 }
-
-// Rows whose sums are finished at once: whole tiles of either height.
-constexpr int64_t kBandRows = 12;
 
 // Copies the rows of a band to C, from `first_row` on.
 template <typename T>

@@ -19,6 +19,8 @@
 namespace tenon::cpu {
 
 inline constexpr int64_t kWidestIntegerPanel = 32;
+// Rows whose sums are finished at once: whole tiles of four rows or of six.
+inline constexpr int64_t kBandRows = 12;
 
 // What goes with one row of A.
 struct RowTerms {

@@ -7,8 +7,10 @@
 
 #include "core/common/loop_nest.h"
 #include "core/providers/cpu/accumulator.h"
+#include "core/providers/cpu/converter.h"
 #include "core/providers/cpu/determinant.h"
 #include "core/providers/cpu/gemm.h"
+#include "core/providers/cpu/in_float.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/tied_weights.h"
 
@@ -64,18 +66,14 @@ const T* AddendOf(const MatMulOp& op, Args inputs) {
   return inputs.has(2) && op.beta() != 0 ? inputs[2].as<T>() : nullptr;
 }
 
-template <typename T>
-const T* ResidualOf(Args inputs) {
-  return inputs.has(3) ? inputs[3].as<T>() : nullptr;
-}
-
+// B may be of a narrower type, and is then widened as it is packed.
 class FloatMatMulKernel : public Kernel {
  public:
-  FloatMatMulKernel(const MatMulOp& op, const GemmRoutines& routines, const Weight* packed_b)
+  FloatMatMulKernel(const MatMulOp& op, DataType b_type, const Weight* packed_b)
       : Kernel(packed_b ? KernelTraits{.strided_inputs = {0}, .packed_inputs = {1}}
                         : KernelTraits{.strided_inputs = {0, 1}}),
         op_(op),
-        routines_(routines),
+        widen_(b_type, DataType::kFloat32),
         packed_b_(packed_b) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
@@ -85,7 +83,7 @@ class FloatMatMulKernel : public Kernel {
     params.gemm =
         Gemm(routines_, {g.batch.Product(), g.m, g.n, g.k},
              packed_b_ ? Weights::kB : Weights::kNeither, op_.activation(), context.threads,
-             /*with_residual=*/context.inputs.has(3));
+             /*residual_after_activation=*/context.inputs.has(3));
     context.scratch_bytes = params.gemm.scratch_bytes();
     return absl::OkStatus();
   }
@@ -96,17 +94,23 @@ class FloatMatMulKernel : public Kernel {
     const float* a = context.inputs[0].as<float>();
     const float* b = packed_b_ ? packed_b_->as<float>() : context.inputs[1].as<float>();
     const MatrixView c = {AddendOf<float>(op_, context.inputs), g.c.row, g.c.column};
-    const float* residual = ResidualOf<float>(context.inputs);
+    const float* residual = context.inputs.has(3) ? context.inputs[3].as<float>() : nullptr;
     auto* y = context.outputs[0].as<float>();
 
-    params.gemm.Run(*context.threads, context.scratch, [&](int64_t index) {
+    const auto product = [&](int64_t index) {
       const auto [a_offset, b_offset] = params.layout.batches.OffsetsAt(index);
       return Product{.a = {a + a_offset, g.a.row, g.a.column},
-                     .b = {b + b_offset, g.b.row, g.b.column},
+                     .b = {widen_.changes_type() ? nullptr : b + b_offset, g.b.row, g.b.column},
                      .bias = IsScaled(op_) ? MatrixView() : c,
                      .c = y + index * g.m * g.n,
                      .residual = residual ? residual + index * g.m * g.n : nullptr};
-    });
+    };
+    const auto pack = [&](int64_t index, IndexRange rows, IndexRange columns, float* panels) {
+      PackNarrow(context.inputs[1], params.layout, index, rows, columns, panels);
+    };
+    const Gemm::Packer packer = pack;
+    params.gemm.Run(*context.threads, context.scratch, product,
+                    widen_.changes_type() ? &packer : nullptr);
 
     // Models seldom scale, so it takes a pass of its own and costs the tiles nothing.
     if (IsScaled(op_)) {
@@ -128,8 +132,28 @@ class FloatMatMulKernel : public Kernel {
     Gemm gemm;
   };
 
+  void PackNarrow(const Tensor& b, const Layout& layout, int64_t index, IndexRange rows,
+                  IndexRange columns, float* panels) const {
+    const MatrixStrides& strides = layout.geometry.b;
+    const int64_t corner = layout.batches.OffsetsAt(index)[1] + rows.begin * strides.row +
+                           columns.begin * strides.column;
+    if (strides.column == 1) {
+      return routines_.pack_narrow(b.type, b.as<uint16_t>() + corner, strides.row, rows.size(),
+                                   columns.size(), panels);
+    }
+    const int64_t width = routines_.panel_width;
+    std::array<float, Gemm::kMaxBlockDepth> column;
+    for (int64_t j = 0; j < RoundUp(columns.size(), width); ++j) {
+      const int64_t source = corner + std::min(j, columns.size() - 1) * strides.column;
+      widen_.Copy(b.data, source, strides.row, column.data(), 0, rows.size());
+      float* const to = panels + j / width * width * rows.size() + j % width;
+      for (int64_t i = 0; i < rows.size(); ++i) to[i * width] = column[i];
+    }
+  }
+
   const MatMulOp& op_;
-  const GemmRoutines& routines_;
+  const GemmRoutines& routines_ = ChooseGemmRoutines();
+  Converter widen_;
   const Weight* packed_b_;  // May be null.
 };
 
@@ -165,7 +189,6 @@ class PlainMatMulKernel : public Kernel {
     const T* a = context.inputs[0].as<T>() + a_offset + i * g.a.row;
     const T* b = context.inputs[1].as<T>() + b_offset;
     const T* c = AddendOf<T>(op_, context.inputs);
-    const T* residual = ResidualOf<T>(context.inputs);
     T* y = context.outputs[0].as<T>() + row * g.n;
     const auto addend = [&](int64_t j) { return c ? c[i * g.c.row + j * g.c.column] : T{}; };
 
@@ -183,28 +206,22 @@ class PlainMatMulKernel : public Kernel {
         continue;
       }
       for (int64_t j = first; j < end; ++j) sums[j - first] += ToAccumulator(addend(j));
-      if constexpr (std::is_same_v<Accumulator<T>, float>) {
-        routines_.activate(op_.activation(), sums.data(), end - first);
-      }
-      for (int64_t j = first; j < end; ++j) {
-        if (residual) sums[j - first] += ToAccumulator(residual[row * g.n + j]);
-        y[j] = hwy::ConvertScalarTo<T>(sums[j - first]);
-      }
+      for (int64_t j = first; j < end; ++j) y[j] = static_cast<T>(sums[j - first]);
     }
   }
 
   const MatMulOp& op_;
-  const GemmRoutines& routines_ = ChooseGemmRoutines();
 };
 
 KernelOr MakeMatMul(const KernelInfo& info) {
   const auto& op = info.op_as<MatMulOp>();
-  if (info.input_type(0) != DataType::kFloat32) {
-    return Dispatch(TypeList<double, Float16, BFloat16, int32_t, int64_t, uint32_t, uint64_t>(),
-                    info.input_type(0),
-                    [&]<typename T>() { return NewKernel<PlainMatMulKernel<T>>(op); });
+  const DataType type = info.input_type(0);
+  if (type == DataType::kFloat32) return NewKernel<FloatMatMulKernel>(op, type, PackFactor(info));
+  if (type == DataType::kFloat16 || type == DataType::kBFloat16) {
+    return InFloat(std::make_unique<FloatMatMulKernel>(op, type, nullptr), type, /*kept=*/{1});
   }
-  return NewKernel<FloatMatMulKernel>(op, ChooseGemmRoutines(), PackFactor(info));
+  return Dispatch(TypeList<double, int32_t, int64_t, uint32_t, uint64_t>(), type,
+                  [&]<typename T>() { return NewKernel<PlainMatMulKernel<T>>(op); });
 }
 
 }  // namespace

@@ -151,7 +151,9 @@ struct Dot {
   static constexpr int kPlanes = kSlotBits / kBits;
   static constexpr int kSlots = 32 / kSlotBits;
   static constexpr int32_t kMask = ((1 << kBits) - 1) * (kBits == 8 ? 0x00010001 : 0x01010101);
-  static constexpr bool kSumsInHalves = kBits < 8 && HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3;
+  static constexpr bool kHasVnni = HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX3_DL;
+  static constexpr bool kSumsInHalves =
+      kBits < 8 && HWY_ARCH_X86 && HWY_TARGET <= HWY_SSSE3 && !kHasVnni;
 
   // Which of 16 elements goes in each place.
   static constexpr std::array<int8_t, 16> Order() {
@@ -172,6 +174,8 @@ struct Dot {
       const auto pairs =
           hn::SatWidenMulPairwiseAdd(d16, hn::BitCast(du8, plane), hn::BitCast(d8, a));
       return hn::BitCast(d32, hn::Add(hn::BitCast(d16, sum), pairs));
+    } else if constexpr (kBits < 8 && kHasVnni) {
+      return hn::SumOfMulQuadAccumulate(d32, hn::BitCast(du8, plane), hn::BitCast(d8, a), sum);
     } else if constexpr (kBits < 8) {
       return hn::SumOfMulQuadAccumulate(d32, hn::BitCast(d8, plane), hn::BitCast(d8, a), sum);
     } else {

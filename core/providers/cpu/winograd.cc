@@ -73,6 +73,24 @@ void Winograd::Run(ThreadPool& threads, std::byte* scratch, const ConvOperands& 
   });
 }
 
+// Calls `visit(offset in a filter's sums, offset in its plane, count)` for runs that cover these
+// squares, less what overhangs an odd height or width.
+template <typename Visit>
+void Winograd::ForEachRun(IndexRange squares, Visit visit) const {
+  const int64_t height = conv_.window.axes[1].output;
+  const int64_t width = conv_.window.axes[2].output;
+  for (int64_t square = squares.begin; square < squares.end;) {
+    const auto [z, y, x] = patches_.Coordinates(square);
+    const int64_t run = std::min(patches_.axes[2].output - x, squares.end - square);
+    const int64_t count = std::min(2 * run, width - 2 * x);
+    const int64_t sum = 2 * (square - squares.begin);
+    const int64_t output = (z * height + 2 * y) * width + 2 * x;
+    visit(sum, output, count);
+    if (2 * y + 1 < height) visit(sum + kSumsRow, output + width, count);
+    square += run;
+  }
+}
+
 void Winograd::Convolve(const ConvOperands& operands, const Block& block, Workspace& space,
                         float* sums) const {
   const int64_t group = block.product % conv_.groups;
@@ -108,12 +126,20 @@ void Winograd::Convolve(const ConvOperands& operands, const Block& block, Worksp
   }
 
   for (int64_t f = 0; f < filter_count; ++f) {
-    const int64_t plane = block.product * conv_.filters + block.rows.begin + f;
+    const int64_t plane =
+        (block.product * conv_.filters + block.rows.begin + f) * conv_.window.output_size();
     float* const upper = sums + f * kSumsSize;
+    if (operands.residual != nullptr) {
+      ForEachRun(block.columns, [&](int64_t sum, int64_t output, int64_t count) {
+        for (int64_t i = 0; i < count; ++i) upper[sum + i] += operands.residual[plane + output + i];
+      });
+    }
     for (float* row : {upper, upper + kSumsRow}) {
       routines_.gemm->activate(activation_, row, RoundUp(2 * squares, routines_.gemm->lanes));
     }
-    Scatter(upper, block.columns, operands.output + plane * conv_.window.output_size());
+    ForEachRun(block.columns, [&](int64_t sum, int64_t output, int64_t count) {
+      std::copy_n(upper + sum, count, operands.output + plane + output);
+    });
   }
 }
 
@@ -140,10 +166,12 @@ void Winograd::TransformPatches(const ConvOperands& operands, const Block& block
 // Meanwhile it fetches `next_filters`, a sixteenth at each point.
 void Winograd::MultiplyPoints(int64_t filters, int64_t squares, int64_t channels,
                               const float* next_filters, Workspace& space) const {
+  const bool lone = squares % routines_.gemm->panel_width <= kLoneColumns;
+  const int64_t columns = lone ? squares : RoundUp(squares, routines_.gemm->lanes);
   for (int64_t p = 0; p < kWinogradPoints; ++p) {
     routines_.gemm->multiply({
         .rows = filters,
-        .columns = RoundUp(squares, routines_.gemm->lanes),
+        .columns = columns,
         .depth = channels,
         .a = {space.filters[p], 1, kWinogradFilterStride},
         .b = space.patches[p],
@@ -153,22 +181,6 @@ void Winograd::MultiplyPoints(int64_t filters, int64_t squares, int64_t channels
         .weights = Weights::kA,
         .next_weights = next_filters + p * channels * kTaps * kTileRows / kWinogradPoints,
     });
-  }
-}
-
-// Copies one filter's sums to its plane, less what overhangs an odd height or width.
-void Winograd::Scatter(const float* sums, IndexRange squares, float* plane) const {
-  const int64_t height = conv_.window.axes[1].output;
-  const int64_t width = conv_.window.axes[2].output;
-  for (int64_t square = squares.begin; square < squares.end;) {
-    const auto [z, y, x] = patches_.Coordinates(square);
-    const int64_t run = std::min(patches_.axes[2].output - x, squares.end - square);
-    const int64_t count = std::min(2 * run, width - 2 * x);
-    const float* const from = sums + 2 * (square - squares.begin);
-    float* const to = plane + (z * height + 2 * y) * width + 2 * x;
-    std::copy_n(from, count, to);
-    if (2 * y + 1 < height) std::copy_n(from + kSumsRow, count, to + width);
-    square += run;
   }
 }
 

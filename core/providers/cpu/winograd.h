@@ -22,7 +22,8 @@ struct ConvRoutines {
 struct ConvOperands {
   std::span<const float> input;
   const float* filters;
-  const float* bias;  // Optional.
+  const float* bias;      // Optional.
+  const float* residual;  // Optional. May be the output.
   float* output;
 };
 
@@ -56,7 +57,8 @@ class Winograd {
                         Workspace& space) const;
   void MultiplyPoints(int64_t filters, int64_t squares, int64_t channels, const float* next_filters,
                       Workspace& space) const;
-  void Scatter(const float* sums, IndexRange squares, float* plane) const;
+  template <typename Visit>
+  void ForEachRun(IndexRange squares, Visit visit) const;
 
   ConvRoutines routines_;
   ConvGeometry conv_;

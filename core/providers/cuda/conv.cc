@@ -96,10 +96,10 @@ class CudnnConv {
 
   size_t workspace_bytes() const { return workspace_bytes_; }
 
-  absl::Status Launch(cudnnHandle_t handle, const void* x, const void* w, void* y,
+  absl::Status Launch(cudnnHandle_t handle, const void* x, const void* w, void* y, bool adds_to_y,
                       void* workspace) const {
     const float alpha = 1;
-    const float beta = 0;  // So Y is not read.
+    const float beta = adds_to_y ? 1 : 0;  // At zero, Y is not read.
     TENON_CHECK_CUDA(cudnnConvolutionForward(handle, &alpha, x_.get(), x, w_.get(), w, conv_.get(),
                                              algorithm_, workspace, workspace_bytes_, &beta,
                                              y_.get(), y));
@@ -179,10 +179,14 @@ class ConvKernel final : public Kernel {
     const auto& params = context.params<Params>();
     cudaStream_t stream = StreamOf(context).stream;
     const Tensor& y = context.outputs[0];
-    if (context.inputs[0].size() == 0) {
-      TENON_CHECK_CUDA(cudaMemsetAsync(y.data, 0, y.byte_size(), stream));
-    } else {
+    const void* residual = DataOrNull(context.inputs, kResidual);
+    if (residual != nullptr && residual != y.data) {
+      TENON_CHECK_CUDA(cudaMemcpyAsync(y.data, residual, y.byte_size(), cudaMemcpyDefault, stream));
+    }
+    if (context.inputs[0].size() > 0) {
       TENON_RETURN_IF_ERROR(Convolve(context, params));
+    } else if (residual == nullptr) {
+      TENON_CHECK_CUDA(cudaMemsetAsync(y.data, 0, y.byte_size(), stream));
     }
     TENON_CHECK_CUDA(
         LaunchEpilogue(stream, params.epilogue, y.data, DataOrNull(context.inputs, 2)));
@@ -190,6 +194,8 @@ class ConvKernel final : public Kernel {
   }
 
  private:
+  static constexpr int kResidual = 3;
+
   // Scratch holds the padded input, if there is one, and then the workspace.
   struct Params {
     std::shared_ptr<CudnnConv> conv = std::make_shared<CudnnConv>();  // std::any wants to copy.
@@ -225,6 +231,7 @@ class ConvKernel final : public Kernel {
     }
     TENON_ASSIGN_OR_RETURN(cudnnHandle_t handle, lane.cudnn.Get(lane.stream));
     return params.conv->Launch(handle, x, context.inputs[1].data, context.outputs[0].data,
+                               context.inputs.has(kResidual),
                                context.scratch + params.padded_bytes);
   }
 

@@ -14,6 +14,7 @@ struct Layer {
   int64_t filters = 1;
   bool bias = true;
   bool relu = false;
+  bool residual = false;
   DataType type = kFloat32;
 };
 
@@ -24,12 +25,18 @@ void ExpectConv(const PlainWindow& window, const Layer& layer, double tolerance 
   w_shape.append(window.kernel);
   const Dims x_shape = window.InputShape(layer.batch, layer.groups * layer.channels);
   SCOPED_TRACE(ToString(x_shape) + " by " + ToString(w_shape));
-  NodeCase node = {layer.relu ? "tenon.FusedConv" : "Conv",
+  NodeCase node = {layer.relu || layer.residual ? "tenon.FusedConv" : "Conv",
                    {RandomTensor(layer.type, x_shape, 1), RandomTensor(layer.type, w_shape, 2)},
                    window.Attributes()};
   node.attributes["group"] = layer.groups;
   if (layer.relu) node.attributes["activation"] = std::string("Relu");
   if (layer.bias) node.inputs.push_back(RandomTensor(layer.type, {filters}, 3));
+  const Dims y_shape = window.OutputShape(layer.batch, filters);
+  std::vector<double> residual(y_shape.Product());
+  if (layer.residual) {
+    node.inputs.resize(3);
+    residual = Doubles(node.inputs.emplace_back(RandomTensor(layer.type, y_shape, 4)));
+  }
 
   const std::vector<double> x = Doubles(node.inputs[0]);
   const std::vector<double> w = Doubles(node.inputs[1]);
@@ -39,7 +46,7 @@ void ExpectConv(const PlainWindow& window, const Layer& layer, double tolerance 
   std::vector<double> y;
   for (int64_t plane = 0; plane < layer.batch * filters; ++plane) {
     for (const List& taps : reads) {
-      double sum = bias[plane % filters];
+      double sum = bias[plane % filters] + residual[y.size()];
       size_t weight = plane % filters * layer.channels * taps.size();
       for (int64_t c = 0; c < layer.channels; ++c) {
         const int64_t source = (plane / layer.filters * layer.channels + c) * plane_size;
@@ -51,7 +58,7 @@ void ExpectConv(const PlainWindow& window, const Layer& layer, double tolerance 
       y.push_back(layer.relu ? std::max(sum, 0.0) : sum);
     }
   }
-  const OrtValue expected = MakeTensor(layer.type, window.OutputShape(layer.batch, filters), y);
+  const OrtValue expected = MakeTensor(layer.type, y_shape, y);
 
   ForEachSimdTarget([&] {
     for (const InputSet constants : {InputSet(), InputSet{1, 2}}) {
@@ -93,6 +100,15 @@ TEST(Conv, Winograd) {
              {.batch = 2, .groups = 2, .channels = 16, .filters = 17});
   ExpectConv({{2, 9, 8}, {1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 0, 0, 0, 0, 0}},
              {.channels = 16, .filters = 16});
+}
+
+TEST(Conv, AddsAResidualBeforeTheActivation) {
+  for (const PlainWindow& window : AssortedWindows()) {
+    ExpectConv(window, {.batch = 2, .channels = 3, .filters = 8, .relu = true, .residual = true});
+    ExpectConv(window, {.bias = false, .residual = true});
+  }
+  ExpectConv({{9, 7}, {3, 3}, {1, 1}, {1, 1}, {1, 1, 1, 1}},
+             {.batch = 2, .channels = 17, .filters = 19, .relu = true, .residual = true});
 }
 
 TEST(Conv, DepthBlocksThatEndWithinAChannel) {
