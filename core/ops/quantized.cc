@@ -67,6 +67,32 @@ class DynamicQuantizeLinearOp final : public Op {
   }
 };
 
+// tenon.ScaledAdd: the Add of two DequantizeLinear, quantised again. Its inputs are A and B, and
+// then a scale and a zero point for each of A, B and Y.
+class ScaledAddOp final : public Op {
+ public:
+  explicit ScaledAddOp(NodeReader& /*node*/)
+      : Op({.in_place_inputs = {0, 1}, .elementwise = true}) {}
+
+  absl::Status InferTypes(std::span<const ValueType> inputs,
+                          std::span<ValueType> outputs) const override {
+    outputs[0] = inputs[0];
+    TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, 0, {kInt8, kUint8}));
+    for (size_t i = 1; i < inputs.size(); ++i) {
+      TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, i, {i % 2 == 0 ? kFloat32 : inputs[0].element}));
+    }
+    return absl::OkStatus();
+  }
+
+  absl::Status InferShapes(Args inputs, std::span<Dims> outputs) const override {
+    for (int i = 2; i < inputs.size(); ++i) {
+      if (inputs[i].size() != 1) return InvalidArgument("input ", i, " must have one element");
+    }
+    TENON_ASSIGN_OR_RETURN(outputs[0], BroadcastShapes(inputs[0].shape, inputs[1].shape));
+    return absl::OkStatus();
+  }
+};
+
 }  // namespace
 
 ScaleLayout::Run ScaleLayout::RunAt(int64_t element) const {
@@ -258,6 +284,7 @@ std::span<const OpRow> QuantizedOps() {
       {"QuantizeLinear", {2, 3}, {1, 1}, New<LinearQuantizationOp, kQuantize>},
       {"com.microsoft.GatherBlockQuantized", {3, 4}, {1, 1}, New<GatherBlockQuantizedOp>},
       {"com.microsoft.MatMulNBits", {3, 6}, {1, 1}, New<MatMulNBitsOp>},
+      {"tenon.ScaledAdd", {8, 8}, {1, 1}, New<ScaledAddOp>},
       {"tenon.ScaledConv", {2, 9}, {1, 1}, New<IntegerConvOp>},
       {"tenon.ScaledMatMul", {2, 9}, {1, 1}, New<IntegerMatMulOp>},
   };

@@ -1,6 +1,7 @@
 // Products of dequantised bytes, and integer products that are scaled afterwards. Both become
 // tenon.ScaledMatMul or tenon.ScaledConv, which then take a bias, an activation and a
 // QuantizeLinear.
+// An Add between such products stays in bytes too.
 #include <optional>
 #include <string>
 #include <utility>
@@ -119,6 +120,16 @@ void RecognizeScaledSums(Rewriter& rewriter, const Node& mul, ValueId real) {
   }
 }
 
+// The sole reader, if that makes bytes with one constant scale and zero point.
+const Node* QuantizerAfter(const Rewriter& rewriter, const Node& node) {
+  const Node* quantize = rewriter.SoleReader(node, "QuantizeLinear");
+  const ValueId scale = InputOf(quantize, 1);
+  const ValueId zero = InputOf(quantize, 2);
+  const bool suits = rewriter.Floats(scale) && rewriter.Scalar(scale, 1) &&
+                     IsBytes(rewriter, zero) && rewriter.Scalar(zero, 1);
+  return suits ? quantize : nullptr;
+}
+
 }  // namespace
 
 void RecognizeIntegerProduct(Rewriter& rewriter, Node& node) {
@@ -143,16 +154,32 @@ void ExtendIntegerProduct(Rewriter& rewriter, Node& node) {
       node.attributes["activation"] = activation;
     }
   }
-  const Node* quantize = rewriter.SoleReader(node, "QuantizeLinear");
-  const ValueId scale = InputOf(quantize, 1);
-  const ValueId zero = InputOf(quantize, 2);
-  if (!rewriter.Floats(scale) || !rewriter.Scalar(scale, 1) || !IsBytes(rewriter, zero) ||
-      !rewriter.Scalar(zero, 1)) {
-    return;
+  if (const Node* quantize = QuantizerAfter(rewriter, node)) {
+    rewriter.Note("integer product with quantised result");
+    node.inputs[kYScale] = quantize->inputs[1];
+    node.inputs[kYZero] = quantize->inputs[2];
+    rewriter.Absorb(node);
   }
-  rewriter.Note("integer product with quantised result");
-  node.inputs[kYScale] = scale;
-  node.inputs[kYZero] = zero;
+}
+
+void ExtendQuantizedAdd(Rewriter& rewriter, Node& node) {
+  if (node.op_type != "Add") return;
+  const auto a = Source(rewriter, node.inputs[0]);
+  const auto b = Source(rewriter, node.inputs[1]);
+  const Node* quantize = a && b ? QuantizerAfter(rewriter, node) : nullptr;
+  if (quantize == nullptr) return;
+  for (const ValueId zero : {a->zero, b->zero}) {
+    if (!rewriter.Scalar(zero, 1) ||
+        rewriter.TypeOf(zero) != rewriter.TypeOf(quantize->inputs[2])) {
+      return;
+    }
+  }
+  rewriter.Note("Add of quantised terms");
+  node.op_type = "tenon.ScaledAdd";
+  node.opset = kTenonOpset;
+  node.inputs = {
+      a->bytes,           b->bytes, a->scale, a->zero, b->scale, b->zero, quantize->inputs[1],
+      quantize->inputs[2]};
   rewriter.Absorb(node);
 }
 

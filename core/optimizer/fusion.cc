@@ -14,8 +14,8 @@ void Fuse(Model& model) {
   AbsorbTransposedWeights(model);
   // Patterns come first, so that a MatMul finds one Gelu after it rather than the parts of one.
   Rewriter::Apply(model, std::array{RecognizeGelu, RecognizeLayerNorm});
-  Rewriter::Apply(model,
-                  std::array{ExtendConv, ExtendIntegerProduct, ExtendLayerNorm, ExtendMatMul});
+  Rewriter::Apply(model, std::array{ExtendConv, ExtendIntegerProduct, ExtendLayerNorm, ExtendMatMul,
+                                    ExtendQuantizedAdd});
 }
 
 bool FuseTransformers(Model& model) {

@@ -32,6 +32,7 @@ void ExtendConv(Rewriter& rewriter, Node& node);
 void ExtendIntegerProduct(Rewriter& rewriter, Node& node);
 void ExtendLayerNorm(Rewriter& rewriter, Node& node);
 void ExtendMatMul(Rewriter& rewriter, Node& node);
+void ExtendQuantizedAdd(Rewriter& rewriter, Node& node);
 
 // The rules of FuseTransformers, which emit new nodes. Each looks back from the node that it
 // replaces.

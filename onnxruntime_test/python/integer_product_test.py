@@ -148,6 +148,16 @@ def test_a_dynamically_quantised_layer_is_two_steps(tmp_path):
     assert steps == ["DynamicQuantizeLinear", "tenon.ScaledMatMul"]
 
 
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+@pytest.mark.parametrize("shape", [(3, 5, 43), (5, 1), (43,), ()])
+def test_a_quantised_sum_is_one_step(shape, dtype, tmp_path):
+    x, w = integers(dtype, 3, 5, 43), integers(dtype, *shape)
+    constants = scalings(x, w, 1) | {"y_scale": np.float32(1 / 64)}
+    nodes = [dequantize("x"), dequantize("w"), make_node("Add", ["w_real", "x_real"], ["real"])]
+    feeds = {"x": x, "w": constants.pop("w")}
+    assert run_fused([*nodes, QUANTIZE], feeds, constants, tmp_path) == ["tenon.ScaledAdd"]
+
+
 def test_scales_along_the_depth_stay_in_float(tmp_path):
     x, w = integers(np.uint8, 5, 16), integers(np.int8, 16, 16)
     product = make_node("MatMul", ["x_real", "w_real"], ["y"])

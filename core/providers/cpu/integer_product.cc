@@ -315,8 +315,8 @@ class IntegerConvKernel final : public IntegerKernel {
         std::clamp<int64_t>(kPatchBytes / panel_bytes(shape.k), 1, kMostBlockColumns / width);
     const BlockGrid grid(shape, width, RoundUp(shape.m, kBandRows), panels * width,
                          context.threads);
-    const int64_t gathered_bytes = IsPointwise(conv) ? 0 : shape.k * kWidestIntegerPanel;
-    schedule = Plan(context, shape, grid, kBandRows,
+    const int64_t gathered_bytes = IsPointwise(conv) ? 0 : shape.k * PatchStride(width);
+    schedule = Plan(context, shape, grid, StagedFilters(shape.k),
                     grid.block_columns() / width * panel_bytes(shape.k) + gathered_bytes);
     return absl::OkStatus();
   }
@@ -331,8 +331,9 @@ class IntegerConvKernel final : public IntegerKernel {
         PackPatches(work, columns, work.panels() + number * stride);
       });
       const auto [begin, end] = work.block.rows;
-      for (int64_t first = begin; first < end; first += kBandRows) {
-        const IndexRange rows = {first, std::min(first + kBandRows, end)};
+      const int64_t step = StagedFilters(work.schedule.shape.k);
+      for (int64_t first = begin; first < end; first += step) {
+        const IndexRange rows = {first, std::min(first + step, end)};
         const bool wide = StageFilters(work, rows);
         ForEachPanel(work, [&](int64_t number, IndexRange columns) {
           Multiply(work, rows, wide, columns, work.panels() + number * stride, terms);
@@ -350,6 +351,11 @@ class IntegerConvKernel final : public IntegerKernel {
 
   static bool IsPointwise(const ConvGeometry& conv) {
     return std::ranges::all_of(conv.window.axes, &WindowAxis::is_identity);
+  }
+
+  // As many as stay in the first-level cache.
+  static int64_t StagedFilters(int64_t k) {
+    return std::max<int64_t>((16 << 10) / StagedBytes(k + 1, false) / kBandRows, 1) * kBandRows;
   }
 
   // Returns whether they are wide.
@@ -376,14 +382,15 @@ class IntegerConvKernel final : public IntegerKernel {
     const int64_t plane_size = conv.window.input_size();
     const uint8_t* planes =
         inputs[kA].as<uint8_t>() + work.block.product * conv.channels * plane_size;
-    ByteMatrix patches = {nullptr, k, columns.size(), kWidestIntegerPanel, b_form().flip};
+    ByteMatrix patches = {nullptr, k, columns.size(), PatchStride(routines().panel_width),
+                          b_form().flip};
     if (k > 0 && IsPointwise(conv)) {
       patches.data = planes + columns.begin;
       patches.row_stride = plane_size;
     } else if (k > 0) {
       // The end of the scratch.
       auto* const gathered = reinterpret_cast<uint8_t*>(work.scratch) + work.schedule.worker_bytes -
-                             k * kWidestIntegerPanel;
+                             k * patches.row_stride;
       routines().gather_patches(conv.window,
                                 {planes, conv.channels, Elements<uint8_t>(inputs, kAZero)[0]},
                                 columns, gathered);

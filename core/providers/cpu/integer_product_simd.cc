@@ -202,7 +202,7 @@ void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange ou
   constexpr int64_t kBytes = TapShuffles::kBytes;
   const auto& [depth, height, width] = window.axes;
   const int64_t plane_size = window.input_size();
-  const int64_t stride = window.taps() * kWidestIntegerPanel;
+  const int64_t stride = window.taps() * PatchStride(kPanelWidth);
   const auto is_inside = [](int64_t position, const WindowAxis& axis) {
     return static_cast<uint64_t>(position) < static_cast<uint64_t>(axis.input);
   };
@@ -223,7 +223,7 @@ void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange ou
         const bool inside = is_inside(z, depth) && is_inside(y, height);
         rows[lane] = inside ? (z * height.input + y) * width.input : -1;
       }
-      for (int64_t x_tap = 0; x_tap < width.kernel; ++x_tap, out += kWidestIntegerPanel) {
+      for (int64_t x_tap = 0; x_tap < width.kernel; ++x_tap, out += PatchStride(kPanelWidth)) {
         TapShuffles::Offsets offsets;
         for (int64_t lane = 0; lane < kBytes; ++lane) {
           const int64_t x = width.InputAt(positions[lane][2], x_tap);

@@ -40,6 +40,9 @@ struct ColumnTerms {
 // A panel of B holds the int32 sums of its columns, then bytes [ceil(k / 4), width, 4].
 constexpr int64_t PanelBytes(int64_t k, int64_t width) { return (4 + RoundUp(k, 4)) * width; }
 
+// Patches are gathered 16 at a time.
+constexpr int64_t PatchStride(int64_t width) { return RoundUp(width, 16); }
+
 // A staged row of A holds its bytes or, if it is wide, the even ones as int16 and then the odd
 // ones.
 constexpr int64_t StagedBytes(int64_t k, bool wide) { return RoundUp(k, 64) * (wide ? 2 : 1); }
@@ -96,7 +99,7 @@ struct IntegerRoutines {
   int32_t (*stage_row)(std::span<const uint8_t> row, uint8_t flip, bool wide, std::byte* out);
   // Fills a panel from `first_row` on, a multiple of four. Earlier rows must have been packed.
   void (*pack)(const ByteMatrix& matrix, int64_t first_row, std::byte* panel);
-  // Writes a matrix [channels * taps, kWidestIntegerPanel] whose first columns are the patches of
+  // Writes a matrix [channels * taps, PatchStride] whose first columns are the patches of
   // these outputs.
   void (*gather_patches)(const Window& window, const BytePlanes& planes, IndexRange outputs,
                          uint8_t* patches);

@@ -4,6 +4,7 @@
 #include <array>
 #include <cmath>
 
+#include "core/common/loop_nest.h"
 #include "core/ops/indexing.h"
 #include "core/providers/cpu/converter.h"
 #include "core/providers/cpu/kernels.h"
@@ -36,6 +37,13 @@ Interval LimitsOf(DataType integer) {
   const bool is_signed = integer == DataType::kInt8 || integer == DataType::kInt16 ||
                          integer == DataType::kInt4 || integer == DataType::kInt2;
   return is_signed ? Interval{-count / 2, count / 2 - 1} : Interval{0, count - 1};
+}
+
+// Of the input `scale`, which is one float, and the zero point that may follow it.
+ByteScaling ScalingAt(Args inputs, int scale, DataType bytes) {
+  const uint8_t flip = bytes == DataType::kInt8 ? 0x80 : 0;
+  const uint8_t zero = inputs.has(scale + 1) ? *inputs[scale + 1].as<uint8_t>() : 0;
+  return {*inputs[scale].as<float>(), static_cast<float>(zero ^ flip), flip};
 }
 
 // Computes in float, whatever the types.
@@ -76,9 +84,7 @@ class LinearQuantizationKernel final : public OpKernel<LinearQuantizationOp> {
         inputs[1].size() != 1) {
       return false;
     }
-    const uint8_t flip = bytes.type == DataType::kInt8 ? 0x80 : 0;
-    const uint8_t zero = inputs.has(2) ? *inputs[2].as<uint8_t>() : 0;
-    const ByteScaling scaling = {*inputs[1].as<float>(), static_cast<float>(zero ^ flip), flip};
+    const ByteScaling scaling = ScalingAt(inputs, 1, bytes.type);
     if (quantizes) {
       routines_.quantize_to_bytes(reals.as<float>() + begin, end - begin, scaling,
                                   bytes.as<uint8_t>() + begin);
@@ -159,6 +165,42 @@ class DynamicQuantizeKernel final : public Kernel {
 
  private:
   const Int8Routines& routines_;
+};
+
+class ScaledAddKernel final : public Kernel {
+ public:
+  explicit ScaledAddKernel(const KernelInfo& /*info*/) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    const Dims& shape = context.outputs[0].shape;
+    const auto strides = [&](const Tensor& term) {
+      return BroadcastStrides(term.shape, term.strides, shape.size());
+    };
+    context.params<LoopNest<2>>() = {shape,
+                                     {strides(context.inputs[0]), strides(context.inputs[1])}};
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& nest = context.params<LoopNest<2>>();
+    const Args inputs = context.inputs;
+    const Tensor& y = context.outputs[0];
+    const auto add = [&](int64_t position, const LoopNest<2>::Offsets& offsets, int64_t count) {
+      const auto term = [&](int i) {
+        return ByteTerm{inputs[i].as<uint8_t>() + offsets[i], nest.strides(i).back(),
+                        ScalingAt(inputs, 2 + 2 * i, y.type)};
+      };
+      routines_.add_bytes(term(0), term(1), count, ScalingAt(inputs, 6, y.type),
+                          y.as<uint8_t>() + position);
+    };
+    context.threads->ForRanges(y.size(), kGrain, [&](int64_t begin, int64_t end, int /*worker*/) {
+      nest.ForEachRun(begin, end, add);
+    });
+    return absl::OkStatus();
+  }
+
+ private:
+  const Int8Routines& routines_ = ChooseInt8Routines();
 };
 
 class GatherBlockQuantizedKernel final : public OpKernel<GatherBlockQuantizedOp> {
@@ -255,6 +297,7 @@ std::span<const KernelRow> QuantizedKernels() {
       {"QuantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
       {"com.microsoft.GatherBlockQuantized", MakeOpKernel<GatherBlockQuantizedKernel>},
       {"com.microsoft.MatMulNBits", MakeMatMulNBits},
+      {"tenon.ScaledAdd", MakeOpKernel<ScaledAddKernel>},
       {"tenon.ScaledConv", MakeIntegerConv},
       {"tenon.ScaledMatMul", MakeIntegerMatMul},
   };

@@ -15,6 +15,7 @@ constexpr hn::ScalableTag<float> df;
 constexpr hn::ScalableTag<int32_t> d32;
 constexpr hn::Rebind<uint8_t, decltype(df)> d8;
 using Floats = hn::Vec<decltype(df)>;
+using Bytes = hn::Vec<decltype(d8)>;
 
 Interval RangeWithZero(const float* values, int64_t count) {
   Floats low = hn::Zero(df);
@@ -59,29 +60,45 @@ void Dequantize(const Scaling& scaling, float* values, int64_t count) {
   });
 }
 
+HWY_INLINE Bytes ToBytes(Floats values, ByteScaling scaling) {
+  const Floats rounded =
+      QuantizeVector(values, hn::Set(df, scaling.scale), hn::Set(df, scaling.zero), {0, 255});
+  return hn::Xor(hn::DemoteTo(d8, hn::ConvertInRangeTo(d32, rounded)), hn::Set(d8, scaling.flip));
+}
+
+HWY_INLINE Floats FromBytes(Bytes bytes, ByteScaling scaling) {
+  const auto whole = hn::PromoteTo(d32, hn::Xor(bytes, hn::Set(d8, scaling.flip)));
+  return hn::Mul(hn::Sub(hn::ConvertTo(df, whole), hn::Set(df, scaling.zero)),
+                 hn::Set(df, scaling.scale));
+}
+
 void QuantizeToBytes(const float* values, int64_t count, ByteScaling scaling, uint8_t* out) {
   ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
-    const Floats rounded = QuantizeVector(part.Load(df, values + i), hn::Set(df, scaling.scale),
-                                          hn::Set(df, scaling.zero), {0, 255});
-    const auto bytes = hn::DemoteTo(d8, hn::ConvertInRangeTo(d32, rounded));
-    part.Store(hn::Xor(bytes, hn::Set(d8, scaling.flip)), d8, out + i);
+    part.Store(ToBytes(part.Load(df, values + i), scaling), d8, out + i);
   });
 }
 
 void DequantizeBytes(const uint8_t* bytes, int64_t count, ByteScaling scaling, float* out) {
   ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
-    const auto flipped = hn::Xor(part.Load(d8, bytes + i), hn::Set(d8, scaling.flip));
-    const Floats whole = hn::ConvertTo(df, hn::PromoteTo(d32, flipped));
-    part.Store(hn::Mul(hn::Sub(whole, hn::Set(df, scaling.zero)), hn::Set(df, scaling.scale)), df,
-               out + i);
+    part.Store(FromBytes(part.Load(d8, bytes + i), scaling), df, out + i);
+  });
+}
+
+void AddBytes(ByteTerm a, ByteTerm b, int64_t count, ByteScaling scaling, uint8_t* out) {
+  ForEachVector(df, count, [=](int64_t i, auto part) HWY_ATTR {
+    const auto load = [&](const ByteTerm& term) HWY_ATTR {
+      return FromBytes(term.stride == 0 ? hn::Set(d8, *term.bytes) : part.Load(d8, term.bytes + i),
+                       term.scaling);
+    };
+    part.Store(ToBytes(hn::Add(load(a), load(b)), scaling), d8, out + i);
   });
 }
 
 }  // namespace
 
 const Int8Routines* Int8RoutinesOfTarget() {
-  static constexpr Int8Routines kRoutines = {RangeWithZero, Quantize, Dequantize, QuantizeToBytes,
-                                             DequantizeBytes};
+  static constexpr Int8Routines kRoutines = {RangeWithZero,   Quantize,        Dequantize,
+                                             QuantizeToBytes, DequantizeBytes, AddBytes};
   return &kRoutines;
 }
 

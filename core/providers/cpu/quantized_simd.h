@@ -23,6 +23,12 @@ struct ByteScaling {
   uint8_t flip = 0;
 };
 
+struct ByteTerm {
+  const uint8_t* bytes;
+  int64_t stride;  // 0 or 1.
+  ByteScaling scaling;
+};
+
 struct Int8Routines {
   // The least interval that holds zero and the values, NaN aside.
   Interval (*range_with_zero)(const float* values, int64_t count);
@@ -31,6 +37,7 @@ struct Int8Routines {
   void (*dequantize)(const Scaling& scaling, float* values, int64_t count);
   void (*quantize_to_bytes)(const float* values, int64_t count, ByteScaling scaling, uint8_t* out);
   void (*dequantize_bytes)(const uint8_t* bytes, int64_t count, ByteScaling scaling, float* out);
+  void (*add_bytes)(ByteTerm a, ByteTerm b, int64_t count, ByteScaling scaling, uint8_t* out);
 };
 
 // The best that this processor can run.
