@@ -14,7 +14,14 @@ import onnx
 
 import tenon
 from benchmarks import results
-from benchmarks.compare import format_row, in_new_process, output_of, processor, ratio_with_range, take_turns
+from benchmarks.compare import (
+    format_row,
+    in_new_process,
+    output_of,
+    processor,
+    ratio_with_range,
+    take_turns,
+)
 from benchmarks.run_peer import Growth
 from benchmarks.workloads import PROGRAMS, ROOT, TRAINED_MODELS
 from onnxruntime_test.stress import cases
@@ -123,7 +130,8 @@ def minimum_line() -> str:
     speed = ratio_with_range([each[0] for each in free], [each[0] for each in least])
     return (
         f"- Under a limit of its `minimum_bytes`, MiniLM at 256x256 has an arena of "
-        f"{least[0][1] / MIB:.1f} MiB instead of {free[0][1] / MIB:.1f}, and {speed} times the speed."
+        f"{least[0][1] / MIB:.1f} MiB instead of {free[0][1] / MIB:.1f}, "
+        f"and {speed} times the speed."
     )
 
 

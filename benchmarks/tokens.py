@@ -1,4 +1,4 @@
-"""Times 4-bit prefill and decode beside onnxruntime-genai and llama.cpp, into docs/benchmarks.md."""
+"""Times 4-bit decoders beside onnxruntime-genai and llama.cpp, into docs/benchmarks.md."""
 
 import argparse
 import importlib

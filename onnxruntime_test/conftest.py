@@ -23,7 +23,6 @@ ON_TENON = """
 """
 
 
-
 @pytest.fixture
 def python():
     """Runs a new interpreter in the repository's root, and returns what it printed."""

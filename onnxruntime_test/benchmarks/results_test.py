@@ -18,17 +18,26 @@ def row(setting="Here.", peak=100e9):
         "flops": 10**9,
         "weight_bytes": 4 * 10**7,
         "results": [
-            {"runtime": name, "limits": limits, "milliseconds": times, "mebibytes": peaks, "first_milliseconds": [10 * peaks[0]] * 3}
+            {
+                "runtime": name,
+                "limits": limits,
+                "milliseconds": times,
+                "mebibytes": peaks,
+                "first_milliseconds": [10 * peaks[0]] * 3,
+            }
             for name, (times, peaks) in figures.items()
         ],
-        "steps": [{"name": "Conv", "share": 0.5, "flops_per_second": 80e9, "bytes_per_second": 1e9}],
+        "steps": [
+            {"name": "Conv", "share": 0.5, "flops_per_second": 80e9, "bytes_per_second": 1e9}
+        ],
     }
 
 
 def test_a_row_gives_ratios_and_shares():
     assert results.row_lines("Net", row()) == [
         "| Net, 1.0 GFLOP | Tenon | 20.0 |  | 50 |  | 50% | 10% | 500 |  |",
-        "|  | Peer | 40.0 | 2.00 (1.00 to 3.00) | 200 | 0.25 | 25% | 5% | 2000 | 4.00 (4.00 to 4.00) |",
+        "|  | Peer | 40.0 | 2.00 (1.00 to 3.00) | 200 | 0.25 | 25% | 5% "
+        "| 2000 | 4.00 (4.00 to 4.00) |",
     ]
     assert results.step_lines({"Net": row()})[2:] == ["| Net | Conv | 50% | 80% | 5% |"]
 

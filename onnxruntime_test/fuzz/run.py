@@ -1,4 +1,4 @@
-"""Runs the fuzz targets, one on each core. Each keeps its corpus, log and findings in build/fuzz."""
+"""Runs the fuzz targets, one on each core. Corpora, logs and findings stay in build/fuzz."""
 
 import argparse
 import json

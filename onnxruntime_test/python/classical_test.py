@@ -227,7 +227,10 @@ def test_trees_are_planned_and_take_an_empty_batch():
         (linear(3, list("abc"), coefficients=reals(6)), "LinearClassifier"),
         (ml("LinearClassifier", X, 2, coefficients=reals(3)), "classlabels_strings"),
         (ml("LinearRegressor", X, coefficients=reals(3), targets=0), "do not make 0 rows"),
-        (ml("LabelEncoder", WORDS, keys_strings=["a"], values_int64s=[1, 2]), "1 keys but 2 values"),
+        (
+            ml("LabelEncoder", WORDS, keys_strings=["a"], values_int64s=[1, 2]),
+            "1 keys but 2 values",
+        ),
         (ml("LabelEncoder", X, keys_strings=["a"], values_int64s=[1]), "string"),
         (ml("OneHotEncoder", WORDS, cats_strings=["a"], zeros=0), "none of the categories"),
         (ml("FeatureVectorizer", [X, X], inputdimensions=[3]), "an entry for each input"),

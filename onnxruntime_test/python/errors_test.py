@@ -123,7 +123,10 @@ def test_a_wrong_model(model, kind, message):
         (lambda: tenon.OrtValue.ortvalue_from_numpy(X).update_inplace(X.T), r"from float\[3,2\]"),
         (lambda: tenon.OrtValue.ortvalue_from_numpy_with_onnx_type(X, 16), "the same width"),
         (lambda: tenon.OrtValue.ortvalue_from_shape_and_type([-1], np.float32), "-1"),
-        (lambda: tenon.OrtValue.ortvalue_from_shape_and_type([1], 8), "must be made from its strings"),
+        (
+            lambda: tenon.OrtValue.ortvalue_from_shape_and_type([1], 8),
+            "must be made from its strings",
+        ),
         (lambda: tenon.OrtValue.from_dlpack(X.T), "must be a contiguous tensor"),
         (lambda: tenon.OrtValue.from_dlpack([1]), "cannot share this list"),
     ],

@@ -75,8 +75,12 @@ def run_fused(nodes, feeds, constants, folder):
         for name, x in feeds.items()
     ]
     weights = [numpy_helper.from_array(np.asarray(x), name) for name, x in constants.items()]
-    graph = helper.make_graph(nodes, "g", inputs, [helper.make_empty_tensor_value_info("y")], weights)
-    model = helper.make_model(graph, opset_imports=[helper.make_opsetid("", 21)]).SerializeToString()
+    graph = helper.make_graph(
+        nodes, "g", inputs, [helper.make_empty_tensor_value_info("y")], weights
+    )
+    model = helper.make_model(
+        graph, opset_imports=[helper.make_opsetid("", 21)]
+    ).SerializeToString()
     plain, profiled = tenon.SessionOptions(), tenon.SessionOptions()
     plain.graph_optimization_level = tenon.GraphOptimizationLevel.ORT_DISABLE_ALL
     profiled.enable_profiling, profiled.profile_file_prefix = True, str(folder / "trace")

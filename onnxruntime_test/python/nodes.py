@@ -68,7 +68,9 @@ class Node:
                 if each not in self.feeds
             ],
         )
-        opsets = [helper.make_opsetid(*each) for each in {domain: domain_version, "": version}.items()]
+        opsets = [
+            helper.make_opsetid(*each) for each in {domain: domain_version, "": version}.items()
+        ]
         self.model: onnx.ModelProto = helper.make_model(graph, opset_imports=opsets, ir_version=10)
 
     def session(self) -> tenon.InferenceSession:

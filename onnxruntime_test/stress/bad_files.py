@@ -44,31 +44,38 @@ class Mistake:
 
 def wrong_files() -> Iterator[Mistake]:
     whole = dense_layers().SerializeToString()
-    yield Mistake("half_a_download", whole[: len(whole) // 2], 'truncated')
-    yield Mistake("file_without_content", b"", 'the file is empty')
+    yield Mistake("half_a_download", whole[: len(whole) // 2], "truncated")
+    yield Mistake("file_without_content", b"", "the file is empty")
 
-    pointer = f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize {len(whole)}\n"
-    yield Mistake("git_placeholder", pointer.encode(), 'Git LFS pointer')
+    pointer = (
+        f"version https://git-lfs.github.com/spec/v1\noid sha256:{'0' * 64}\nsize {len(whole)}\n"
+    )
+    yield Mistake("git_placeholder", pointer.encode(), "Git LFS pointer")
     page = b"<!DOCTYPE html>\n<html><head><title>404</title></head><body>Not Found</body></html>\n"
-    yield Mistake("server_error_page", page, 'web page')
+    yield Mistake("server_error_page", page, "web page")
 
     weights = noise(4).tobytes()
     header = json.dumps({"w": {"dtype": "F32", "shape": [4], "data_offsets": [0, 16]}}).encode()
     safetensors = struct.pack("<Q", len(header)) + header + weights
-    yield Mistake("other_format_hub_weights", safetensors, 'safetensors')
+    yield Mistake("other_format_hub_weights", safetensors, "safetensors")
     archive = io.BytesIO()
     with zipfile.ZipFile(archive, "w") as contents:
         contents.writestr(zipfile.ZipInfo("model/data/0"), weights)
-    yield Mistake("other_format_checkpoint", archive.getvalue(), 'zip archive')
+    yield Mistake("other_format_checkpoint", archive.getvalue(), "zip archive")
     gguf = struct.pack("<4sIQQ", b"GGUF", 3, 0, 0).ljust(32, b"\0")
-    yield Mistake("other_format_llama", gguf, 'GGUF')
+    yield Mistake("other_format_llama", gguf, "GGUF")
 
 
 def external_data(out: Path) -> Iterator[Mistake]:
     model = dense_layers()
     data = pack_weights(model, "weights.bin")
     yield Mistake("external_data_missing", model, '"weights.bin": No such file')
-    yield Mistake("external_data_short", model, '"weights.bin" is truncated', files={"weights.bin": data[:-100]})
+    yield Mistake(
+        "external_data_short",
+        model,
+        '"weights.bin" is truncated',
+        files={"weights.bin": data[:-100]},
+    )
 
     # The file exists and is right, so only a check of its path can refuse these.
     locations = {"parent": "../neighbour.bin", "full_path": str(out.resolve() / "neighbour.bin")}
@@ -81,7 +88,7 @@ def external_data(out: Path) -> Iterator[Mistake]:
 def broken_graphs() -> Iterator[Mistake]:
     model = dense_layers()
     model.graph.node[1].input[1] = "hidden"
-    yield Mistake("nodes_feed_each_other", model, 'has a cycle')
+    yield Mistake("nodes_feed_each_other", model, "has a cycle")
 
     model = dense_layers()
     model.graph.node[3].input[0] = "hiden"
@@ -97,16 +104,16 @@ def broken_graphs() -> Iterator[Mistake]:
 
     model = dense_layers()
     model.graph.node[2].op_type = "FancyActivation"
-    yield Mistake("unknown_op", model, 'unsupported operator: FancyActivation')
+    yield Mistake("unknown_op", model, "unsupported operator: FancyActivation")
 
     model = dense_layers()
     model.graph.node[2].domain = "org.example.plugin"
     model.opset_import.add(domain="org.example.plugin", version=1)
-    yield Mistake("unknown_domain", model, 'unsupported operator: org.example.plugin.Relu')
+    yield Mistake("unknown_domain", model, "unsupported operator: org.example.plugin.Relu")
 
     model = dense_layers()
     model.opset_import[0].version = 987
-    yield Mistake("from_the_future", model, 'opset 987 is not supported')
+    yield Mistake("from_the_future", model, "opset 987 is not supported")
 
     model = dense_layers()
     model.graph.node[4].attribute[0].CopyFrom(helper.make_attribute("axis", "last"))
@@ -128,16 +135,19 @@ def broken_tensors() -> Iterator[Mistake]:
 
     model = dense_layers()
     model.graph.initializer[0].dims[:] = [-8, -48]
-    yield Mistake("weight_dims_below_zero", model, 'negative dimension')
+    yield Mistake("weight_dims_below_zero", model, "negative dimension")
 
     model = dense_layers()
     model.graph.initializer[0].dims[:] = [2**57 + 1, 8, 48]  # Wraps round to the true count.
-    yield Mistake("weight_dims_wrap_round", model, 'over the 256 TiB limit')
+    yield Mistake("weight_dims_wrap_round", model, "over the 256 TiB limit")
 
 
 def wrong_feeds() -> Iterator[Mistake]:
     feeds = {
-        "feed_of_wrong_dtype": ({"features": noise(2, 8).astype(np.float64)}, "must be float, not double"),
+        "feed_of_wrong_dtype": (
+            {"features": noise(2, 8).astype(np.float64)},
+            "must be float, not double",
+        ),
         "feed_with_extra_axis": ({"features": noise(1, 2, 8)}, "[batch,8], not [1,2,8]"),
         "feed_of_wrong_width": ({"features": noise(2, 9)}, "[batch,8], not [2,9]"),
         "feed_left_out": ({}, '"features"'),
@@ -173,8 +183,12 @@ def impossible_work() -> Iterator[Mistake]:
         operand, outputs = {node.input[-1]: np.array(values)}, [declare("y", [None, None])]
         weights = {"table": noise(10, 4)} if "table" in node.input else {}
         inputs = [declare(node.input[-1], [2], np.int64)]
-        yield Mistake(f"{name}_fed", cases.make_model([node], inputs, outputs, weights), expect, operand)
-        yield Mistake(f"{name}_stored", cases.make_model([node], [], outputs, weights | operand), expect, {})
+        yield Mistake(
+            f"{name}_fed", cases.make_model([node], inputs, outputs, weights), expect, operand
+        )
+        yield Mistake(
+            f"{name}_stored", cases.make_model([node], [], outputs, weights | operand), expect, {}
+        )
 
 
 def nested_branches(depth: int = 200) -> Mistake:
@@ -191,7 +205,7 @@ def nested_branches(depth: int = 200) -> Mistake:
         graph.output.append(declare(f"y{level + 1}", [2]))
     graph.node.append(make_node("Relu", ["x"], [f"y{depth}"]))
     feed = {"x": noise(2), "flag": np.array(True)}
-    return Mistake("two_hundred_ifs", model, 'nested more than 64 deep', feed)
+    return Mistake("two_hundred_ifs", model, "nested more than 64 deep", feed)
 
 
 def mistakes(out: Path) -> list[Mistake]:

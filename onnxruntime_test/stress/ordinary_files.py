@@ -65,13 +65,17 @@ def dense(model: onnx.ModelProto | None = None) -> Case:
     return Case(model or cases.dense_layers(), [{"features": noise(n, 8)} for n in (2, 5, 1)])
 
 
-def single_input(nodes: list[onnx.NodeProto], rank: int, weights: cases.Tensors, opset: int) -> Case:
+def single_input(
+    nodes: list[onnx.NodeProto], rank: int, weights: cases.Tensors, opset: int
+) -> Case:
     """A model from x [batch, 3, 4] to y, at the IR version that went with `opset`."""
     ir_version = helper.find_min_ir_version_for([helper.make_opsetid("", opset)])
     inputs = [declare("x", ["batch", 3, 4])]
     if ir_version < 4:
         inputs += [declare(name, array.shape, array.dtype) for name, array in weights.items()]
-    model = cases.make_model(nodes, inputs, [declare("y", [None] * rank)], weights, opset, ir_version)
+    model = cases.make_model(
+        nodes, inputs, [declare("y", [None] * rank)], weights, opset, ir_version
+    )
     return Case(model, [{"x": noise(n, 3, 4)} for n in (2, 5, 1)])
 
 
@@ -145,7 +149,9 @@ def external_hub_cache_links() -> Case:
 def external_constant_and_subgraph() -> Case:
     weight, bias = (numpy_helper.from_array(noise(4, seed=i), f"w{i}") for i in range(2))
     output = [declare("z", None)]
-    scaled = helper.make_graph([make_node("Mul", ["s", "w0"], ["z"])], "scaled", [], output, [weight])
+    scaled = helper.make_graph(
+        [make_node("Mul", ["s", "w0"], ["z"])], "scaled", [], output, [weight]
+    )
     negated = helper.make_graph([make_node("Neg", ["s"], ["z"])], "negated", [], output)
     nodes = [
         make_node("Constant", [], ["bias"], value=bias),
@@ -166,14 +172,21 @@ def external_constant_and_subgraph() -> Case:
 def typed_fields() -> Case:
     dtypes = ["float32", "float64", "float16", "bool", "int8", "int16", "int32", "int64"]
     dtypes += ["uint8", "uint32", "uint64"]
-    values: dict[str, list[float]] = {"f": [-1.5, 0, 2.25], "i": [-100, 0, 7], "u": [200, 0, 7], "b": [1, 0, 1]}
+    values: dict[str, list[float]] = {
+        "f": [-1.5, 0, 2.25],
+        "i": [-100, 0, 7],
+        "u": [200, 0, 7],
+        "b": [1, 0, 1],
+    }
     weights = {dtype: np.array(values[np.dtype(dtype).kind], dtype) for dtype in dtypes}
     nodes = [make_node("Gather", [dtype, "order"], [f"{dtype}_out"]) for dtype in dtypes]
     outputs = [declare(f"{dtype}_out", [3], dtype) for dtype in dtypes]
     model = cases.make_model(nodes, [declare("order", [3], np.int64)], outputs, weights)
     case = Case(model, [{"order": np.array([2, 0, 1])}])
     for tensor in case.graph.initializer:
-        tensor.CopyFrom(helper.make_tensor(tensor.name, tensor.data_type, [3], weights[tensor.name]))
+        tensor.CopyFrom(
+            helper.make_tensor(tensor.name, tensor.data_type, [3], weights[tensor.name])
+        )
     return case
 
 
@@ -215,7 +228,12 @@ def initializers_overridden() -> Case:
     inputs = [declare("x", [3, 4]), declare("bias", [4]), declare("shape", [2], np.int64)]
     weights = {"bias": noise(4), "shape": np.array([2, 6])}
     model = cases.make_model(nodes, inputs, [declare("y", [None, None])], weights)
-    overrides: list[cases.Tensors] = [{}, {"bias": noise(4, seed=1)}, {"shape": np.array([12, 1])}, {}]
+    overrides: list[cases.Tensors] = [
+        {},
+        {"bias": noise(4, seed=1)},
+        {"shape": np.array([12, 1])},
+        {},
+    ]
     return Case(model, [{"x": noise(3, 4), **override} for override in overrides])
 
 
@@ -298,7 +316,9 @@ def local_functions() -> Case:
         inner.attribute.add(name="alpha", ref_attr_name="alpha", type=onnx.AttributeProto.FLOAT)
         return helper.make_function("local", name, ["x"], ["y"], [inner, last], imports, ["alpha"])
 
-    gate = function("Gate", make_node("LeakyRelu", ["x"], ["t"]), make_node("Mul", ["t", "x"], ["y"]))
+    gate = function(
+        "Gate", make_node("LeakyRelu", ["x"], ["t"]), make_node("Mul", ["t", "x"], ["y"])
+    )
     call = make_node("Gate", ["x"], ["t"], domain="local")
     block = function("Block", call, make_node("Sub", ["x", "t"], ["y"]))
     nodes = [
@@ -358,7 +378,11 @@ def loose_value_info_stale_batch() -> Case:
 def loose_value_info_wrong() -> Case:
     """Left over from graph surgery: a wrong width, a wrong rank and a deleted value."""
     case = dense()
-    stale = {"product": ["batch", 16], "hidden": ["batch", 6, 8], "deleted": [3]}
+    stale: dict[str, list[int | str]] = {
+        "product": ["batch", 16],
+        "hidden": ["batch", 6, 8],
+        "deleted": [3],
+    }
     case.graph.value_info.extend(declare(name, dims) for name, dims in stale.items())
     return case
 
@@ -454,7 +478,9 @@ def scalars() -> Case:
     inputs = [declare("x", []), declare("index", [], np.int64)]
     outputs = [declare("y", []), declare("shape", [0], np.int64)]
     model = cases.make_model(nodes, inputs, outputs, {"table": noise(5)})
-    return Case(model, [{"x": np.array(3, np.float32), "index": np.array(i, np.int64)} for i in (2, -1)])
+    return Case(
+        model, [{"x": np.array(3, np.float32), "index": np.array(i, np.int64)} for i in (2, -1)]
+    )
 
 
 @ordinary
@@ -468,7 +494,9 @@ def zero_size_tensors() -> Case:
     inputs = [declare("past", ["m", 4]), declare("new", ["n", 4])]
     outputs = [declare("y", [None, 3]), declare("total", [])]
     model = cases.make_model(nodes, inputs, outputs, {"nothing": noise(0, 4), "w": noise(4, 3)})
-    return Case(model, [{"past": noise(m, 4), "new": noise(n, 4)} for m, n in [(0, 3), (3, 1), (0, 0)]])
+    return Case(
+        model, [{"past": noise(m, 4), "new": noise(n, 4)} for m, n in [(0, 3), (3, 1), (0, 0)]]
+    )
 
 
 @ordinary

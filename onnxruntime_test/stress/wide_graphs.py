@@ -183,7 +183,9 @@ class WideGraph(RandomGraph):
         cell, gates = self.one_of(("RNN", 1), ("GRU", 3), ("LSTM", 4))
         hidden = self.one_of(3, 8)
         weights = [self.weight(1, gates * hidden, n, scale=0.4) for n in (x.sizes[-1][0], hidden)]
-        self.multi_op(cell, [x, *weights, self.weight(1, 2 * gates * hidden)], 2, hidden_size=hidden)
+        self.multi_op(
+            cell, [x, *weights, self.weight(1, 2 * gates * hidden)], 2, hidden_size=hidden
+        )
 
     def transform(self) -> None:
         x = self.op("Unsqueeze", self.filled(lambda x: 2 <= x.rank <= 3, 400), self.constant([-1]))

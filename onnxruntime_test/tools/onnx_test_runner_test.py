@@ -271,7 +271,9 @@ def test_maps_and_strings_are_read_and_compared(runner, tmp_path):
     cases.write_model(tmp_path, model)
     (data_set := tmp_path / "test_data_set_0").mkdir()
     one, two = np.float32(1), np.float32(2)
-    feed = helper.make_map("x", onnx.TensorProto.STRING, [b"b", b"a"], numpy_helper.from_list([two, one]))
+    feed = helper.make_map(
+        "x", onnx.TensorProto.STRING, [b"b", b"a"], numpy_helper.from_list([two, one])
+    )
     (data_set / "input_0.pb").write_bytes(feed.SerializeToString())
     for row, status in [({4: one, 5: two}, 0), ({4: one, 5: one}, 255), ({4: one, 6: two}, 255)]:
         (data_set / "output_0.pb").write_bytes(numpy_helper.from_list([row]).SerializeToString())

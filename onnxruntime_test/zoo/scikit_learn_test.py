@@ -122,5 +122,7 @@ def test_categories(encoder):
 def test_a_dict_vectorizer():
     rows = [{"abcd"[y]: float(x[0]), "last": float(x[1])} for x, y in zip(X, Y, strict=True)]
     model = make_pipeline(feature_extraction.DictVectorizer(), linear_model.LogisticRegression())
-    kind = data_types.DictionaryType(data_types.StringTensorType([]), data_types.FloatTensorType([]))
+    kind = data_types.DictionaryType(
+        data_types.StringTensorType([]), data_types.FloatTensorType([])
+    )
     check(model.fit(rows, Y), kind, *rows[:5], {"unseen": 1.0})

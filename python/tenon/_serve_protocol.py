@@ -76,7 +76,9 @@ class Request(NamedTuple):
 
 def _describe(value: _native.ValueInfo) -> dict[str, Any]:
     if value.sequence or value.optional or value.key or value.element not in _TYPES:
-        kind = type_name(value.element, sequence=value.sequence, optional=value.optional, key=value.key)
+        kind = type_name(
+            value.element, sequence=value.sequence, optional=value.optional, key=value.key
+        )
         raise Unsupported(f'"{value.name}" is a {kind}, which the protocol cannot carry')
     sizes = [None] if value.shape is None else [dimension.size for dimension in value.shape]
     shape = [-1 if size is None else size for size in sizes]

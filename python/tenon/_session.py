@@ -79,7 +79,9 @@ class InferenceSession(_native.Session):
         return [
             NodeArg(
                 value.name,
-                type_name(value.element, sequence=value.sequence, optional=value.optional, key=value.key),
+                type_name(
+                    value.element, sequence=value.sequence, optional=value.optional, key=value.key
+                ),
                 [self._sess_options._describe(dimension) for dimension in value.shape or ()],
             )
             for value in values
