@@ -72,6 +72,7 @@ void MemoryPattern::Bequeath(ValueIndex heir, std::span<const Tensor> tensors) {
     if (input != value.may_overwrite.end()) Bequeath(*input, heir, 0);
     return;
   }
+  if (tensors[heir].size() == 0) return;  // As it is where a forecast cannot size it.
   auto candidate = value.may_overwrite.begin();
   size_t offset = 0;
   for (const ValueIndex input : plan_.inputs(plan_.steps[value.producer])) {

@@ -35,8 +35,6 @@ class Slicer {
   static constexpr int kLevels = 14;
   // The first at which threads share each step, so that steps run one at a time.
   static constexpr int kFirstSerialLevel = 1;
-  // A request with a smaller arena is never sliced, unless that is forced.
-  static constexpr size_t kLeastArenaBytes = size_t{64} << 10;
 
   explicit Slicer(const SequentialExecutionPlan& plan);
 

@@ -111,7 +111,9 @@ class SliceOp final : public StridedReadOp {
   ByBlock InputsAlong(int axis, Args inputs, const Dims& /*output*/) const override {
     bool untouched = true;
     ForEachAxis(inputs, [&](int sliced, Span span) {
-      untouched &= sliced > axis || (span.step == 1 && span.count == inputs[0].shape[sliced]);
+      // In a slice the axis has another size, which would move a start that counts from the end.
+      untouched &= sliced > axis ||
+                   (span.step == 1 && span.count == inputs[0].shape[sliced] && !span.from_end);
     }).IgnoreError();
     return ByBlockIf(untouched, {0});
   }
@@ -121,16 +123,18 @@ class SliceOp final : public StridedReadOp {
     int64_t first;
     int64_t count;
     int64_t step;
+    bool from_end = false;
   };
 
   static Span Resolve(int64_t start, int64_t end, int64_t step, int64_t dim) {
     if (dim == 0) return {0, 0, step};
     const bool forward = step > 0;
+    const bool from_end = start < 0;
     const int64_t last = forward ? dim : dim - 1;
-    start = std::clamp<int64_t>(start < 0 ? start + dim : start, 0, last);
+    start = std::clamp<int64_t>(from_end ? start + dim : start, 0, last);
     end = std::clamp<int64_t>(end < 0 ? end + dim : end, forward ? 0 : -1, last);
     if (forward ? end <= start : end >= start) return {0, 0, step};
-    return {start, (end - start - (forward ? 1 : -1)) / step + 1, step};
+    return {start, (end - start - (forward ? 1 : -1)) / step + 1, step, from_end};
   }
 
   // Calls `body(axis, span)` for each axis that is sliced.

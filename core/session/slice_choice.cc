@@ -7,12 +7,12 @@
 #include "core/session/admission.h"
 
 namespace tenon {
+namespace {
 
-bool SliceChoice::MaySlice(const ExecutionFrame& whole) const {
-  return settings_.slices &&
-         (settings_.forced_slice > 0 ||
-          whole.pattern(0, Location::kHost).bytes() >= Slicer::kLeastArenaBytes);
-}
+// Far too little for slices to be faster, so such a request need not wait for the search.
+constexpr size_t kTinyArenaBytes = size_t{64} << 10;
+
+}  // namespace
 
 absl::StatusOr<FramePool::Lease> SliceChoice::Lease(Request& request, std::span<std::byte> arena,
                                                     const Slicing& slicing) const {
@@ -28,9 +28,11 @@ absl::StatusOr<FramePool::Lease> SliceChoice::FrameFor(Request& request, std::sp
                                                        bool serial) const {
   TENON_ASSIGN_OR_RETURN(FramePool::Lease whole, Lease(request, arena, {}));
   // A failure to bind comes again in the run, which knows what to do about it.
-  if (!settings_.slices || !whole->Bind(0).ok() || !MaySlice(*whole)) return whole;
-
+  if (!settings_.slices || !whole->Bind(0).ok()) return whole;
   const Claim& claim = whole->memory().claim();
+  const bool is_free = !claim.limited() && arena.empty() && settings_.forced_slice == 0;
+  if (is_free && whole->pattern(0, Location::kHost).bytes() < kTinyArenaBytes) return whole;
+
   const size_t room = claim.limited() ? claim.Room() : SIZE_MAX;
   // Trying the levels again would free the very arena that the last request ran in.
   ExecutionFrame::SliceMemo& memo = whole->slice_memo();
@@ -71,7 +73,7 @@ absl::Status SliceChoice::ForEachForecast(Signature signature, const Runtime& ru
     return Forecast::Make(*plan, runtime, feeds, slicing.sizes);
   };
   TENON_ASSIGN_OR_RETURN(std::unique_ptr<Forecast> whole, forecast({}));
-  if (!MaySlice(whole->frame())) return visit(std::move(whole)).status();
+  if (!settings_.slices) return visit(std::move(whole)).status();
 
   Slicer slicer(whole->frame().plan());
   std::vector<Slicing> seen;

@@ -30,7 +30,6 @@ class SliceChoice {
                                const FeedOutline& feeds, Visit visit) const;
 
  private:
-  bool MaySlice(const ExecutionFrame& whole) const;
   SliceOptions options() const { return {settings_.intra_op.threads, settings_.forced_slice}; }
   absl::StatusOr<FramePool::Lease> Lease(Request& request, std::span<std::byte> arena,
                                          const Slicing& slicing) const;

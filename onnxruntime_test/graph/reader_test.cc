@@ -139,12 +139,10 @@ TEST(Reader, NamesTypesThatTenonLacks) {
     EXPECT_TRUE(absl::IsUnimplemented(status)) << status;
     return status;
   };
-  EXPECT_THAT(with_input("string"), FailsWith("input \"x\": element type 8 (string)"));
-  EXPECT_THAT(with_input("complex64"), FailsWith("complex64"));
-  EXPECT_THAT(with_input("seq(string)"), FailsWith("string"));
-  EXPECT_THAT(with_input("map(int64, float)"), FailsWith("maps"));
+  EXPECT_THAT(with_input("complex64"), FailsWith("input \"x\": element type 14 (complex64)"));
+  EXPECT_THAT(with_input("seq(complex128)"), FailsWith("complex128"));
+  EXPECT_THAT(with_input("map(int64, seq(float))"), FailsWith("map"));
   EXPECT_THAT(with_input("seq(seq(float))"), FailsWith("nested"));
-  EXPECT_THAT(ReadBody("y = Constant<value_string = \"a\">()"), FailsWith("strings"));
   EXPECT_THAT(ReadText("g (x) => (x) {}"), FailsWith("input \"x\": its type is missing"));
 }
 

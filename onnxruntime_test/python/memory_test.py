@@ -85,6 +85,8 @@ def test_a_request_past_the_limit_runs_in_slices():
     session = open_with(memory_limit="20 KiB")
     np.testing.assert_array_equal(session.run(None, rows(100)), open_with().run(None, rows(100)))
     assert session.memory_stats().peak.total_bytes <= 20 * 1024
+    for batch in (1, 9, 10, 31, 32):  # No smaller request is refused.
+        session.run(None, rows(batch))
     # In the end, one row of arena is left beside the outputs.
     assert open_with().largest("batch", "1MiB", {"x": [1, 256]}) == (2**20 - 64 - 2048) // 4
 

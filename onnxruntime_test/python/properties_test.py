@@ -18,9 +18,11 @@ def grown(seed):
     return graph, *graph.grow()
 
 
-def session_of(model):
+def session_of(model, blocks_per_slice=None):
     options = tenon.SessionOptions()
     options.add_session_config_entry("tenon.verify_plans", "1")
+    if blocks_per_slice:
+        options.add_session_config_entry("tenon.blocks_per_slice", str(blocks_per_slice))
     return tenon.InferenceSession(model.SerializeToString(), options)
 
 
@@ -29,8 +31,8 @@ def test_results_are_the_references(seed):
     graph, values, feeds = grown(seed)
     ends = [x for x in values if x in graph.unread]
     # Where every value is an output, none is fused away or overwritten.
-    for outputs in (values, ends):
-        session = session_of(graph.model_of(outputs))
+    for outputs, blocks_per_slice in [(values, None), (ends, None), (ends, 1 + seed % 4)]:
+        session = session_of(graph.model_of(outputs), blocks_per_slice)
         for index, feed in enumerate(feeds):
             expected = {x.name: x.plain[index] for x in outputs}
             actual = dict(zip(expected, session.run(None, feed), strict=True))

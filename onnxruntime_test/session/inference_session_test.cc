@@ -175,7 +175,8 @@ TEST(InferenceSession, PlansWithoutRunning) {
     a = Mul(x, w)
     b = Exp(x)
     y = Add(a, b)
-  })");
+  })",
+                                        {.enable_slicing = false});
   const MemoryPlan plan = session.Plan({{"x", {int64_t{1} << 40}}});
   EXPECT_EQ(plan.weight_bytes, 64);
   EXPECT_EQ(plan.arena_bytes, size_t{4} << 40);

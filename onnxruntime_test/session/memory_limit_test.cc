@@ -29,7 +29,13 @@ constexpr auto kModel = R"(g (float[batch,seq] x) => (float[batch,1] y)
 
 NamedValues Rows(int64_t batch) { return {{"x", RandomFloats({batch, 256}, batch)}}; }
 
-MemoryPlan PlanFor(int64_t batch) { return Open(kModel).Plan({{"x", {batch, 256}}}); }
+// Slices would let nearly any request in. They have tests of their own.
+InferenceSession OpenWhole(SessionOptions options = {}) {
+  options.enable_slicing = false;
+  return Open(kModel, options);
+}
+
+MemoryPlan PlanFor(int64_t batch) { return OpenWhole().Plan({{"x", {batch, 256}}}); }
 
 // A request that stops after its first step, and so holds its memory, for as long as this lives.
 class HeldRequest {
@@ -65,13 +71,13 @@ std::future<void> StartWaiting(const InferenceSession& session, int64_t batch,
 
 TEST(MemoryLimit, OfThePlansTotalAdmitsTheRequestAndOneLessDoesNot) {
   const size_t total = PlanFor(20).total_bytes;
-  EXPECT_NO_THROW(Open(kModel, {.memory_limit = total}).Run(Rows(20)));
-  EXPECT_THAT([&] { Open(kModel, {.memory_limit = total - 1}).Run(Rows(20)); },
+  EXPECT_NO_THROW(OpenWhole({.memory_limit = total}).Run(Rows(20)));
+  EXPECT_THAT([&] { OpenWhole({.memory_limit = total - 1}).Run(Rows(20)); },
               Raises(ErrorCode::kMemoryLimit, "the largest batch that fits is 19"));
 }
 
 TEST(MemoryLimit, RefusesBeforeAnyStepAndSaysByHowMuch) {
-  const InferenceSession session = Open(kModel, {.memory_limit = PlanFor(7).total_bytes});
+  const InferenceSession session = OpenWhole({.memory_limit = PlanFor(7).total_bytes});
   try {
     session.Run(Rows(100), {}, {.on_step = [](const StepRecord&) { ADD_FAILURE(); }});
     FAIL();
@@ -88,14 +94,14 @@ TEST(MemoryLimit, RefusesBeforeAnyStepAndSaysByHowMuch) {
 }
 
 TEST(MemoryLimit, RefusesAModelWhoseWeightsDoNotFit) {
-  EXPECT_THAT([] { Open(kModel, {.memory_limit = 8}); },
+  EXPECT_THAT([] { OpenWhole({.memory_limit = 8}); },
               Raises(ErrorCode::kMemoryLimit, "loading the model needs"));
 }
 
 TEST(MemoryLimit, LeavesOutOutputsThatTheCallerOwns) {
   const MemoryPlan plan = PlanFor(16);
   const InferenceSession session =
-      Open(kModel, {.memory_limit = plan.total_bytes - plan.output_bytes});
+      OpenWhole({.memory_limit = plan.total_bytes - plan.output_bytes});
   IoBinding binding(session);
   binding.BindInput("x", Rows(16)["x"]);
   binding.BindOutput("y", OrtValue::Allocate(DataType::kFloat32, {16, 1}));
@@ -116,7 +122,7 @@ TEST(MemoryLimit, StopsARequestThatOutgrowsItOnTheWay) {
 
 TEST(Admission, AWaitEndsAtTheTimeoutOrWhenCancelled) {
   const size_t limit = PlanFor(10).total_bytes;
-  const InferenceSession session = Open(kModel, {.memory_limit = limit, .admission_timeout = 30ms});
+  const InferenceSession session = OpenWhole({.memory_limit = limit, .admission_timeout = 30ms});
   {
     const HeldRequest held(session, 6);
     EXPECT_NO_THROW(session.Run(Rows(4)));
@@ -128,7 +134,7 @@ TEST(Admission, AWaitEndsAtTheTimeoutOrWhenCancelled) {
 }
 
 TEST(Admission, ASmallRequestDoesNotOvertakeALargeOne) {
-  const InferenceSession session = Open(kModel, {.memory_limit = PlanFor(10).total_bytes});
+  const InferenceSession session = OpenWhole({.memory_limit = PlanFor(10).total_bytes});
   std::optional<HeldRequest> held(std::in_place, session, 5);
   std::atomic<bool> large_ran = false;
   auto large = StartWaiting(session, 10, [&](const StepRecord&) { large_ran = true; });
@@ -143,9 +149,8 @@ TEST(Admission, EightThreadsShareALimitThatFitsTwo) {
   const MemoryPlan plan = PlanFor(kMostRows);
   const size_t limit = plan.total_bytes + plan.arena_bytes + plan.output_bytes;
   const MemoryBudget budget(limit);
-  const InferenceSession session =
-      Open(kModel, {.intra_op_num_threads = 1, .memory_budget = budget});
-  const InferenceSession unlimited = Open(kModel);
+  const InferenceSession session = OpenWhole({.intra_op_num_threads = 1, .memory_budget = budget});
+  const InferenceSession unlimited = OpenWhole();
   std::vector<OrtValue> expected;
   for (int rows = 0; rows <= kMostRows; ++rows) expected.push_back(unlimited.Run(Rows(rows))[0]);
 
@@ -178,8 +183,8 @@ TEST(Budget, OneSessionTakesBackTheIdleArenaOfAnother) {
   const MemoryPlan plan = PlanFor(10);
   const MemoryBudget budget(plan.total_bytes + plan.weight_bytes);
   {
-    const InferenceSession first = Open(kModel, {.memory_budget = budget});
-    const InferenceSession second = Open(kModel, {.memory_budget = budget});
+    const InferenceSession first = OpenWhole({.memory_budget = budget});
+    const InferenceSession second = OpenWhole({.memory_budget = budget});
     first.Run(Rows(10));
     EXPECT_EQ(first.memory_stats().current.arena_bytes, plan.arena_bytes);
     second.Run(Rows(10));
@@ -215,8 +220,8 @@ TEST(Budget, SessionsOnOneFileShareItsWeightsUntilItChanges) {
 TEST(Budget, TheEnvironmentSetsOneForTheProcess) {
   const auto unset = gsl::finally([] { unsetenv("TENON_MEMORY_LIMIT"); });
   setenv("TENON_MEMORY_LIMIT", "21 KiB", 1);
-  const InferenceSession first = Open(kModel, {.memory_limit = 1 << 30});
-  const InferenceSession second = Open(kModel, {.admission_timeout = 0ms});
+  const InferenceSession first = OpenWhole({.memory_limit = 1 << 30});
+  const InferenceSession second = OpenWhole({.admission_timeout = 0ms});
   EXPECT_THAT([&] { first.Run(Rows(11)); }, Raises(ErrorCode::kMemoryLimit, "TENON_MEMORY_LIMIT"));
   const HeldRequest held(first, 10);
   EXPECT_THAT([&] { second.Run(Rows(1)); }, Raises(ErrorCode::kTimedOut, "TENON_MEMORY_LIMIT"));
@@ -225,7 +230,7 @@ TEST(Budget, TheEnvironmentSetsOneForTheProcess) {
 TEST(Budget, ASizeThatCannotBeReadIsAnError) {
   const auto unset = gsl::finally([] { unsetenv("TENON_MEMORY_LIMIT"); });
   setenv("TENON_MEMORY_LIMIT", "lots", 1);
-  EXPECT_THAT([] { Open(kModel); },
+  EXPECT_THAT([] { OpenWhole(); },
               Raises(ErrorCode::kInvalidArgument, "TENON_MEMORY_LIMIT: \"lots\""));
 }
 

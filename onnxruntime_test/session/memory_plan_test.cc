@@ -32,7 +32,7 @@ TEST(Plan, StatesEachKindAndThePeak) {
   EXPECT_EQ(plan.output_bytes, 16);
   EXPECT_EQ(plan.state_bytes, 0);
   EXPECT_EQ(plan.total_bytes, plan.weight_bytes + 8192 + 16);
-  EXPECT_EQ(plan.minimum_bytes, plan.total_bytes);
+  EXPECT_EQ(plan.minimum_bytes, plan.weight_bytes + 2048 + 16);  // A row at a time.
   EXPECT_EQ(plan.devices.at("cpu").total_bytes, plan.total_bytes);
   EXPECT_TRUE(plan.complete());
   EXPECT_EQ(plan.peak_step, "second");
@@ -118,7 +118,7 @@ TEST(Plan, CountsOnlyWhatTheNamedOutputsNeed) {
 }
 
 TEST(Largest, IsTheLastSizeThatFits) {
-  const InferenceSession session = Open(kTwoWide);
+  const InferenceSession session = Open(kTwoWide, {.enable_slicing = false});
   const auto total = [&](int64_t batch) { return session.Plan({{"x", {batch, 256}}}).total_bytes; };
   const PlanDetails length = {.dims = {{"seq", 256}}};
   EXPECT_EQ(session.Largest("batch", total(19), {}, length), 19);
@@ -190,15 +190,16 @@ TEST(Arena, TheCallerMaySupplyIt) {
   const std::span arena(static_cast<std::byte*>(block.data()), block.byte_size());
   const OrtValue result = session.Run(feeds, {}, {.arena = arena.first(8192)})[0];
   EXPECT_EQ(session.memory_stats().peak.arena_bytes, 0);
-  EXPECT_THAT([&] { session.Run(feeds, {}, {.arena = arena.first(8191)}); },
-              Raises(ErrorCode::kInvalidArgument, "has 8191 bytes, but the request needs 8192"));
+  EXPECT_THAT([&] { session.Run(feeds, {}, {.arena = arena.first(2047)}); },
+              Raises(ErrorCode::kInvalidArgument, "has 2047 bytes, but the request needs 2048"));
+  EXPECT_TRUE(Identical(session.Run(feeds, {}, {.arena = arena.first(2048)})[0], result));
   EXPECT_THAT([&] { session.Run(feeds, {}, {.arena = arena.subspan(4)}); },
               Raises(ErrorCode::kInvalidArgument, "aligned to 64"));
   EXPECT_TRUE(Identical(session.Run(feeds)[0], result));
 }
 
 TEST(Arena, GoesAtTrimAndShrinksByItself) {
-  const InferenceSession session = Open(kTwoWide);
+  const InferenceSession session = Open(kTwoWide, {.enable_slicing = false});
   const auto arena_after = [&](int64_t batch, int runs) {
     for (int run = 0; run < runs; ++run) session.Run({{"x", RandomFloats({batch, 256}, 1)}});
     return session.memory_stats().current.arena_bytes;
@@ -209,6 +210,14 @@ TEST(Arena, GoesAtTrimAndShrinksByItself) {
   session.Trim();
   EXPECT_EQ(arena_after(1, 0), 0);
   EXPECT_EQ(session.memory_stats().peak.arena_bytes, 4 << 20);
+}
+
+TEST(Arena, OfSlicesGoesOnceOtherRequestsHavePassedItOver) {
+  const InferenceSession session = Open(kTwoWide);
+  session.Run({{"x", RandomFloats({4096, 256}, 1)}});
+  EXPECT_GT(session.memory_stats().current.arena_bytes, 1 << 20);
+  for (int run = 0; run < 300; ++run) session.Run({{"x", RandomFloats({1, 256}, 1)}});
+  EXPECT_EQ(session.memory_stats().current.arena_bytes, 2048);
 }
 
 }  // namespace

@@ -61,6 +61,14 @@ TEST(Slicing, CutsTheRowsOfOneSequence) {
   ExpectAsUnsliced(session, kRows, {{"x", RandomFloats({1, 20001, 8}, 1)}});
 }
 
+TEST(Slicing, KeepsTheMeaningOfAStartFromTheEnd) {
+  const std::string model = R"(g (float[5,3,6] x) => (float[] y)
+      <int64[1] from = {-3}, int64[1] to = {99}, int64[1] axis = {1}> {
+    a = Tanh(x) all = Slice(a, from, to, axis) y = Tanh(all) })";
+  ExpectAsUnsliced(Open(model, {.config = {{"tenon.blocks_per_slice", "4"}}}), model,
+                   {{"x", RandomFloats({5, 3, 6}, 1)}});
+}
+
 TEST(Slicing, CanBeTurnedOff) {
   const MemoryPlan plan = Open(kRows, {.enable_slicing = false}).Plan({{"x", {64, 128, 8}}});
   EXPECT_THAT(plan.regions, IsEmpty());

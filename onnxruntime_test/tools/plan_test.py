@@ -57,18 +57,20 @@ def test_each_way_to_give_a_shape(tenon, tmp_path, flags):
 
 def test_the_limit_agrees_with_a_run(tenon):
     dims = ["--dim", "batch=9", "--dim", "seq=256"]
-    total = plan(tenon, "m", *dims)["total_bytes"]
-    assert plan(tenon, "m", *dims, "--limit", total)["fits"] is True
-    tenon("run", "m", *dims, "--limit", total)
-    assert "over by 1 byte" in tenon("plan", "m", *dims, "--limit", total - 1, status=1).stdout
-    assert "fits is 8" in tenon("run", "m", *dims, "--limit", total - 1, status=1).stderr
+    least = plan(tenon, "m", *dims)["minimum_bytes"]
+    assert "9 slices of 1" in tenon("plan", "m", *dims, "--limit", least).stdout
+    assert plan(tenon, "m", *dims, "--limit", least)["fits"] is True
+    tenon("run", "m", *dims, "--limit", least)
+    assert "over by 1 byte" in tenon("plan", "m", *dims, "--limit", least - 1, status=1).stdout
+    assert "fits is 8" in tenon("run", "m", *dims, "--limit", least - 1, status=1).stderr
 
 
 @pytest.mark.parametrize("flags", [["--dim", "seq=256"], ["--shape", "x=2x256"]])
 def test_largest(tenon, flags):
     report = plan(tenon, "m", *flags, "--limit", "20KiB", "--largest", "batch")
-    assert report["largest"] == {"dimension": "batch_size", "size": 9}
-    assert report["inputs"][0]["type"] == "float[9,256]"
+    size = (20 * 1024 - report["weight_bytes"] - 2048) // 4  # It runs a row at a time.
+    assert report["largest"] == {"dimension": "batch_size", "size": size}
+    assert report["inputs"][0]["type"] == f"float[{size},256]"
     none = plan(tenon, "m", *flags, "--limit", "1KiB", "--largest", "batch", status=1)
     assert (none["largest"]["size"], none["fits"]) == (0, False)
 

@@ -80,7 +80,7 @@ TEST(CastTest, CastLikeReadsOnlyTheTypeOfItsSecondInput) {
 }
 
 TEST(CastTest, RefusesAnUnsupportedType) {
-  EXPECT_THAT(RunNode({"Cast", {Ints({1})}, {{"to", int64_t{8}}}}), FailsWith("element type 8"));
+  EXPECT_THAT(RunNode({"Cast", {Ints({1})}, {{"to", int64_t{14}}}}), FailsWith("element type 14"));
   EXPECT_THAT(RunNode({"Cast", {Ints({1})}}), FailsWith("\"to\" is missing"));
 }
 
