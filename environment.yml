@@ -18,7 +18,7 @@ dependencies:
   - cli11=2.7
   - nlohmann_json=3.12
   - miniz=3.1
-  - re2=2025.11
+  - pcre2=10.47
   - libutf8proc=2.11
   - libjpeg-turbo=3.2
   - libpng=1.6

@@ -11,7 +11,7 @@ find_package(miniz CONFIG QUIET)  # For .npz files. Debian does not have it.
 
 # For strings and ImageDecoder. Debian has no CMake packages for them.
 add_library(tenon_codecs INTERFACE)
-foreach(name re2 utf8proc turbojpeg png16 webp)
+foreach(name pcre2-8 utf8proc turbojpeg png16 webp)
   find_library(${name}_LIBRARY ${name} REQUIRED)
   target_link_libraries(tenon_codecs INTERFACE ${${name}_LIBRARY})
 endforeach()

@@ -9,7 +9,7 @@ onnx=1.22.0
 
 missing=
 for package in g++ cmake ninja-build python3-venv libcli11-dev libgmock-dev libmimalloc-dev \
-  libmsgsl-dev libpng-dev libre2-dev libturbojpeg0-dev libutf8proc-dev libwebp-dev \
+  libmsgsl-dev libpcre2-dev libpng-dev libturbojpeg0-dev libutf8proc-dev libwebp-dev \
   nlohmann-json3-dev; do
   dpkg-query --status $package 2>/dev/null | grep -q 'ok installed' || missing="$missing $package"
 done

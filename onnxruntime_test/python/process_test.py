@@ -17,6 +17,14 @@ PRELUDE = """
 in_both_modes = pytest.mark.parametrize("mode", ["ORT_SEQUENTIAL", "ORT_PARALLEL"])
 
 
+def test_it_loads_after_the_systems_cxx_runtime(python):
+    """As it must after a package such as onnxruntime."""
+    listing = subprocess.check_output(["/sbin/ldconfig", "-p"], text=True).splitlines()
+    system = next(line.split()[-1] for line in listing if "libstdc++.so.6" in line)
+    code = "import ctypes, sys; ctypes.CDLL(sys.argv[1]); import tenon; print(tenon.__name__)"
+    assert python(system, code=code) == "tenon"
+
+
 @in_both_modes
 def test_a_forked_child_runs_and_exits(python, mode):
     code = """

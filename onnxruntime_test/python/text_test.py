@@ -251,3 +251,20 @@ def test_an_image_counts_against_a_limit():
 def test_a_bad_node_names_its_fault(node, message):
     with pytest.raises(tenon.Error, match=message):
         node.run()
+
+
+@pytest.mark.parametrize(
+    ("pattern", "text", "matches"),
+    [
+        ("a|ab", "ab", True),
+        ("a$", "a\n", False),
+        ("", "", True),
+        (r"\p{Greek}+?.", "λόγ!", True),
+        ("(a+)+b", "a" * 60, False),
+        ("|".join(f"w{i}" for i in range(2000)), "w1999", True),
+        (".*", b"\xff", False),
+    ],
+    ids=range(7),
+)
+def test_a_whole_text_matches_or_not(pattern, text, matches):
+    assert Node("RegexFullMatch", [texts(text)], pattern=pattern).run()[0].tolist() == [matches]

@@ -250,14 +250,16 @@ MODELS: dict[str, Callable[[Path], cases.Tensors]] = {
 def write_data_set(folder: Path, feed: cases.Tensors) -> None:
     """The expected outputs are ONNX Runtime's for the model as written.
 
-    In an int8 model a rounding error can become a whole step, so ONNX Runtime's own optimised run
-    may miss them. The absolute tolerance is then twice the largest error of that run.
+    In an int8 model one rounding error can become a whole step, and spread through the later layers.
+    So its absolute tolerance is twice what ONNX Runtime itself misses them by, when it is optimised
+    and its float inputs are off by one part in 100,000.
     """
     expected = Peer(folder / "model.onnx").run(feed)
     absolute = TOLERANCE
     if folder.name in INT8:
         session = onnxruntime.InferenceSession(folder / "model.onnx")
-        optimised = dict(zip(expected, session.run(list(expected), feed), strict=True))
+        nudged = {name: x * 1.00001 if x.dtype.kind == "f" else x for name, x in feed.items()}
+        optimised = dict(zip(expected, session.run(list(expected), nudged), strict=True))
         absolute = max(absolute, float(f"{2 * cases.largest_error(optimised, expected):.2g}"))
     cases.write_data_sets(folder, [feed], [expected], TOLERANCE, absolute)
 

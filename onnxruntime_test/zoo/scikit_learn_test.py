@@ -4,6 +4,7 @@ import numpy as np
 import onnxruntime
 import pytest
 import skl2onnx
+from onnx import helper
 from skl2onnx.common import data_types
 from sklearn import (
     calibration,
@@ -67,6 +68,9 @@ def check(estimator, kind, *feeds):
     model = skl2onnx.to_onnx(
         estimator, initial_types=[("x", kind)], target_opset={"": 18, "ai.onnx.ml": 3}
     )
+    for node in model.graph.node:
+        if node.op_type == "StringNormalizer":  # ONNX Runtime's default may not be installed.
+            node.attribute.append(helper.make_attribute("locale", "C.UTF-8"))
     sessions = [each.InferenceSession(model.SerializeToString()) for each in (tenon, onnxruntime)]
     for feed in feeds:
         for actual, expected in zip(*(s.run(None, {"x": feed}) for s in sessions), strict=True):

@@ -1,6 +1,5 @@
 #include "core/ops/text.h"
 
-#include <re2/re2.h>
 #include <utf8proc.h>
 
 #include <algorithm>
@@ -17,6 +16,7 @@
 #include "core/providers/cpu/image.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/maps.h"
+#include "core/providers/cpu/regex.h"
 
 namespace tenon::cpu {
 namespace {
@@ -24,30 +24,24 @@ namespace {
 using Values = std::span<const OrtValue>;
 using Pieces = std::vector<std::string_view>;
 
-absl::StatusOr<std::unique_ptr<RE2>> Compile(const std::string& pattern) {
-  RE2::Options options(RE2::Quiet);
-  options.set_longest_match(true);
-  auto expression = std::make_unique<RE2>(pattern, options);
-  if (expression->ok()) return expression;
-  return InvalidModel("\"", pattern, "\" is no regular expression: ", expression->error());
-}
-
 class RegexFullMatchKernel final : public Kernel {
  public:
-  explicit RegexFullMatchKernel(std::unique_ptr<RE2> pattern) : pattern_(std::move(pattern)) {}
+  explicit RegexFullMatchKernel(Regex pattern) : pattern_(std::move(pattern)) {}
 
   absl::Status Compute(const ComputeContext& context) const override {
-    std::ranges::transform(TextsOf(context.inputs[0]), context.outputs[0].as<bool>(),
-                           [&](Text text) { return RE2::FullMatch(text.view(), *pattern_); });
+    bool* matches = context.outputs[0].as<bool>();
+    for (const Text text : TextsOf(context.inputs[0])) {
+      TENON_ASSIGN_OR_RETURN(*matches++, pattern_.Matches(text.view()));
+    }
     return absl::OkStatus();
   }
 
  private:
-  std::unique_ptr<RE2> pattern_;
+  Regex pattern_;
 };
 
 KernelOr MakeRegexFullMatch(const KernelInfo& info) {
-  TENON_ASSIGN_OR_RETURN(auto pattern, Compile(info.op_as<RegexFullMatchOp>().pattern));
+  TENON_ASSIGN_OR_RETURN(auto pattern, Regex::Compile(info.op_as<RegexFullMatchOp>().pattern));
   return NewKernel<RegexFullMatchKernel>(std::move(pattern));
 }
 
@@ -185,7 +179,7 @@ KernelOr MakeNormalizer(const KernelInfo& info) {
 class TokenizerKernel final : public ValueKernel {
  public:
   // Without patterns, each character is a token.
-  TokenizerKernel(const TokenizerOp& op, std::vector<std::unique_ptr<RE2>> patterns)
+  TokenizerKernel(const TokenizerOp& op, std::vector<Regex> patterns)
       : op_(op), patterns_(std::move(patterns)) {}
 
   absl::Status ComputeValues(Values inputs, std::span<OrtValue> outputs,
@@ -210,7 +204,9 @@ class TokenizerKernel final : public ValueKernel {
     }));
     if (!patterns_.empty()) tokens = {text};
     for (const auto& pattern : patterns_) {
-      for (const std::string_view piece : std::exchange(tokens, {})) Cut(*pattern, piece, tokens);
+      for (const std::string_view piece : std::exchange(tokens, {})) {
+        TENON_RETURN_IF_ERROR(Cut(pattern, piece, tokens));
+      }
     }
     std::erase_if(tokens, [&](std::string_view token) {
       int64_t count = 0;
@@ -221,31 +217,29 @@ class TokenizerKernel final : public ValueKernel {
   }
 
   // Adds the matches, or what lies around them.
-  void Cut(const RE2& pattern, std::string_view text, Pieces& pieces) const {
+  absl::Status Cut(const Regex& pattern, std::string_view text, Pieces& pieces) const {
     size_t done = 0;
-    re2::StringPiece match;
-    for (size_t at = 0;
-         at < text.size() && pattern.Match(text, at, text.size(), RE2::UNANCHORED, &match, 1);) {
-      const size_t begin = match.data() - text.data();
-      at = begin + std::max<size_t>(match.size(), 1);
-      if (match.empty()) continue;
-      pieces.push_back(op_.token ? text.substr(begin, match.size())
-                                 : text.substr(done, begin - done));
-      done = at;
+    while (done < text.size()) {
+      TENON_ASSIGN_OR_RETURN(const auto match, pattern.Find(text, done));
+      if (!match) break;
+      const size_t begin = match->data() - text.data();
+      pieces.push_back(op_.token ? *match : text.substr(done, begin - done));
+      done = begin + match->size();
     }
     if (!op_.token) pieces.push_back(text.substr(done));
+    return absl::OkStatus();
   }
 
   const TokenizerOp& op_;
-  std::vector<std::unique_ptr<RE2>> patterns_;
+  std::vector<Regex> patterns_;
 };
 
 KernelOr MakeTokenizer(const KernelInfo& info) {
   const auto& op = info.op_as<TokenizerOp>();
-  std::vector<std::unique_ptr<RE2>> patterns;
+  std::vector<Regex> patterns;
   for (const std::string& pattern : op.token ? std::vector{*op.token} : op.separators) {
     if (pattern.empty()) continue;
-    TENON_ASSIGN_OR_RETURN(patterns.emplace_back(), Compile(pattern));
+    TENON_ASSIGN_OR_RETURN(patterns.emplace_back(), Regex::Compile(pattern));
   }
   return NewKernel<TokenizerKernel>(op, std::move(patterns));
 }
