@@ -80,9 +80,9 @@ std::string Apply(Transform transform, std::string_view result) {
     case Transform::kProbit:
       // By Winitzki's approximation of the inverse error function, which has the constant a.
       return StrCat(number("unit", 1), number("two", 2), number("a", 0.147F),
-                    number("base", 2 / (3.14159265F * 0.147F)), R"(
+                    number("start", 2 / (3.14159265F * 0.147F)), R"(
           twice = Mul(scores, two) t = Sub(twice, unit) t2 = Mul(t, t) rest = Sub(unit, t2)
-          log = Log(rest) half = Div(log, two) v = Add(base, half) v2 = Mul(v, v) w = Div(log, a)
+          log = Log(rest) half = Div(log, two) v = Add(start, half) v2 = Mul(v, v) w = Div(log, a)
           gap = Sub(v2, w) root = Sqrt(gap) square = Sub(root, v) doubled = Mul(square, two)
           size = Sqrt(doubled) sign = Sign(t) )",
                     result, " = Mul(size, sign) ");

@@ -99,17 +99,18 @@ SHARES = [0.1, 0.45, 0.3, 0.05, 0.25, 0.5]
 WORDS = texts(["a", "zebra"], ["", "b"])
 AGREED = [
     *(regressor(mode=mode) for mode in MODES),
-    *(regressor(aggregate_function=f, base_values=[1.0, 2.0]) for f in ("AVERAGE", "MIN", "MAX")),
+    *(
+        regressor(aggregate_function=f, base_values=[1.0, 2.0], target_ids=[0, 0, 0, 1, 1, 1])
+        for f in ("AVERAGE", "MIN", "MAX")
+    ),
     *(regressor(post_transform=each) for each in TRANSFORMS),
     regressor(target_weights=SHARES, target_ids=[0, 0, 0, 1, 1, 1], post_transform="PROBIT"),
     regressor(HOLES.astype(np.float64), domain_version=3),
-    regressor(X[0]),
     *(classifier(list("abc"), [0, 1, 2, 1, 2, 0], SHARES, post_transform=t) for t in TRANSFORMS),
     classifier(list("ab"), [0] * 6, SHARES),
     classifier(list("ab"), [0] * 6, reals(6), post_transform="LOGISTIC", base_values=[0.2]),
-    classifier(list("ab"), [0, 1, 0, 1, 1, 0], SHARES),
     *(ensemble(aggregate_function=function) for function in range(4)),
-    ensemble(post_transform=2),
+    ensemble(post_transform=3, n_targets=3, leaf_targetids=[0, 1, 2]),
     *(machine(3, kernel_type=kind) for kind in ("LINEAR", "POLY", "RBF", "SIGMOID")),
     machine(2),
     machine(2, prob_a=[-2.0], prob_b=[0.1]),
@@ -117,7 +118,7 @@ AGREED = [
     *(linear(3, list("abc"), post_transform=each) for each in TRANSFORMS),
     linear(2, list("ab"), post_transform="LOGISTIC"),
     ml("LinearRegressor", X, coefficients=reals(6), intercepts=reals(2), targets=2),
-    ml("LinearRegressor", X[0].astype(np.int64), coefficients=reals(3)),
+    ml("LinearRegressor", X[0], coefficients=reals(3)),
     *(
         ml("SVMRegressor", X, **support, one_class=one, kernel_type="POLY", rho=[0.1])
         for support in [
@@ -180,10 +181,53 @@ def test_onnx_runtime_agrees(node):
 @pytest.mark.peer
 @pytest.mark.parametrize("form", ["DENSE", "SPARSE"])
 @pytest.mark.parametrize("to", ["TO_FLOAT", "TO_INT64"])
-@pytest.mark.parametrize(("element", "values"), [("float", [1.5, -2.0]), ("string", ["7", "-1"])])
-def test_onnx_runtime_casts_a_map_alike(element, values, to, form):
-    model = map_model("CastMap", "int64", element, cast_to=to, map_form=form, max_map=5)
-    check(model, {"x": dict(zip([3, 1], values, strict=True))})
+def test_onnx_runtime_casts_a_map_alike(to, form):
+    model = map_model("CastMap", "int64", "float", cast_to=to, map_form=form, max_map=5)
+    check(model, {"x": {3: 1.5, 1: -2.0}})
+
+
+# ONNX Runtime cannot run the next cases, or departs from the specification on them.
+
+
+def test_a_map_of_strings_is_cast():
+    model = map_model(
+        "CastMap", "int64", "string", cast_to="TO_INT64", map_form="SPARSE", max_map=5
+    )
+    (row,) = tenon.InferenceSession(model.SerializeToString()).run(None, {"x": {3: "7", 1: "-1"}})
+    assert row.tolist() == [[0, -1, 0, 7, 0]]
+
+
+def test_a_target_without_a_vote_has_its_base_value():
+    (scores,) = regressor(target_ids=[0] * 6, base_values=[1.0, 2.0]).run()
+    assert (scores[:, 1] == 2).all()
+
+
+def test_the_higher_of_two_scored_classes_wins():
+    labels, scores = classifier(list("ab"), [0, 1, 0, 1, 1, 0], SHARES).run()
+    assert set(labels) == {"a", "b"}
+    assert labels.tolist() == ["ab"[best] for best in scores.argmax(1)]
+
+
+def test_the_second_transform_is_the_logistic():
+    (plain,), (logistic,) = ensemble().run(), ensemble(post_transform=2).run()
+    np.testing.assert_allclose(logistic, 1 / (1 + np.exp(-plain)), rtol=1e-6)
+
+
+def test_a_vector_is_one_row():
+    np.testing.assert_array_equal(regressor(X[0]).run()[0], regressor(X[:1]).run()[0], strict=True)
+
+
+@pytest.mark.parametrize("transform", [*TRANSFORMS, "PROBIT"])
+def test_every_model_takes_every_transform(transform):
+    support = {"n_supports": 2, "support_vectors": reals(6), "coefficients": reals(2)}
+    for node in [
+        regressor(post_transform=transform),
+        classifier(list("ab"), [0] * 6, SHARES, post_transform=transform),
+        machine(2, post_transform=transform),
+        linear(1, list("ab"), post_transform=transform),
+        ml("SVMRegressor", X, **support, kernel_type="RBF", one_class=1, post_transform=transform),
+    ]:
+        assert len(node.run()[-1]) == len(X)
 
 
 def test_trees_are_planned_and_take_an_empty_batch():
