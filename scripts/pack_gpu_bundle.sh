@@ -12,6 +12,7 @@ cp build/release/lib/libtenon_cuda.so $bundle/lib
 ldd $bundle/bin/* $bundle/lib/* | awk '$3 ~ "/build/env/" { print $3 }' |
   xargs realpath --no-symlinks | awk -F/ '!seen[$NF]++' | xargs cp --target-directory $bundle/lib
 strip $bundle/bin/* $bundle/lib/lib{tenon_cuda.so,stdc++.so.6}
+tar -czf $bundle/programs.tar.gz -C $bundle --remove-files bin lib
 
 cp onnxruntime_test/gpu/run build/testdata/random.tar.gz $bundle
 cp --parents benchmarks/gpu.py onnxruntime_test/{gpu/architectures,models/export,stress/cases}.py \
