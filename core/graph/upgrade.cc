@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "onnx/checker.h"
 #include "onnx/shape_inference/implementation.h"
 #include "onnx/version_converter/convert.h"
 
@@ -65,9 +66,12 @@ absl::StatusOr<ByteSource> Upgrade(const ByteSource& model, int opset) {
   onnx::ModelProto proto;
   if (!proto.ParseFromString(*bytes)) return InvalidModel("it is over protobuf's limit of 2 GiB");
   try {
+    onnx::checker::check_model(proto);  // The converter trusts its input.
     onnx::shape_inference::InferShapes(proto);
     TENON_RETURN_IF_ERROR(AlignSlopes(*proto.mutable_graph()));
     *bytes = onnx::version_conversion::ConvertVersion(proto, opset).SerializeAsString();
+  } catch (const onnx::checker::ValidationError& error) {
+    return InvalidModel(error.what());
   } catch (const std::logic_error& error) {
     return Refusal(error.what());
   } catch (const std::runtime_error& error) {

@@ -133,6 +133,16 @@ TEST(Reader, NamesWhatBreaksAGraph) {
   EXPECT_THAT(ReadBody("y = Constant()"), FailsWith("one attribute"));
 }
 
+TEST(Reader, ChecksAnOldModelBeforeConvertingIt) {
+  const auto read = [](std::string_view nodes) {
+    return ReadText(absl::StrCat(
+        R"(<ir_version: 3, opset_import: ["": 6]> g (float[2] x) => (float[2] y) {)", nodes, "}"));
+  };
+  EXPECT_THAT(read("z = Relu(x)"), FailsWith("'y'"));
+  EXPECT_THAT(read("y = Add(x)"), FailsWith("input size 1"));
+  EXPECT_EQ(Listing(ValueOrThrow(read("y = Relu(x)"))), "y = Relu(x) -> y");
+}
+
 TEST(Reader, NamesTypesThatTenonLacks) {
   const auto with_input = [](std::string_view type) {
     const absl::Status status = ReadText(absl::StrCat("g (", type, " x) => (x) {}")).status();
