@@ -8,6 +8,9 @@
 namespace tenon {
 namespace {
 
+// Conflicts are listed pair by pair, which takes the square of the number of live buffers.
+constexpr size_t kMostAlive = 512;
+
 class AllocationPlanner {
  public:
   AllocationPlanner(SequentialExecutionPlan& plan, const StepOrder& order)
@@ -19,6 +22,7 @@ class AllocationPlanner {
   void Plan() {
     FindUsers();
     for (ValueIndex value = 0; value < std::ssize(plan_.values); ++value) SettleLifetime(value);
+    SpillCrowds();
     for (Segment& segment : plan_.segments) {
       for (StepIndex step = segment.begin; plan_.options.reuse && step < segment.end; ++step) {
         FindOverwritableInputs(segment, step);
@@ -66,6 +70,32 @@ class AllocationPlanner {
       value.kind = AllocKind::kOwned;
     }
     if (value.kind == AllocKind::kOwned) last.releases.push_back(index);
+  }
+
+  // A value that finds the arena full is allocated by itself. Steps on several streams cannot do
+  // that.
+  void SpillCrowds() {
+    std::vector<size_t> deaths(plan_.steps.size());
+    size_t alive = 0;
+    for (const Segment& segment : plan_.segments) {
+      for (const Region& region : segment.regions) {
+        if (region.streams > 1 || segment.regions.size() > 1) continue;
+        for (const StepIndex index : region.steps) {
+          plan_.ForEachWritten(plan_.steps[index], [&](ValueIndex written) {
+            ValuePlan& value = plan_.values[written];
+            if (value.kind != AllocKind::kArena) return;
+            if (alive < kMostAlive) {
+              ++alive;
+              ++deaths[value.last_use];
+            } else {
+              value.kind = AllocKind::kOwned;
+              plan_.steps[value.last_use].releases.push_back(written);
+            }
+          });
+          alive -= deaths[index];
+        }
+      }
+    }
   }
 
   void FindOverwritableInputs(Segment& segment, StepIndex index) {

@@ -60,6 +60,9 @@ TreesOp::TreesOp(NodeReader& node) : targets_(node.Require<int64_t>("targets")) 
   node.Fail(node.Holds<std::vector<int64_t>>("tree_roots") ? ReadByIndex(node) : ReadByName(node));
   for (const Vote& vote : votes) node.Fail(Index("target", vote.target, targets_).status());
   if (node.status().ok()) node.Fail(CheckPaths());
+  for (int32_t i = 0; i < std::ssize(forks); ++i) {
+    if (forks[i].test == Test::kLeaf) std::ranges::fill(forks[i].next, i);
+  }
 }
 
 absl::Status TreesOp::AddFork(Test test, int64_t feature, double threshold, bool nan_passes) {

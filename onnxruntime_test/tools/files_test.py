@@ -40,6 +40,21 @@ def test_a_graph_of_many_nodes_matches(form, runner, tmp_path):
     assert "Succeeded: 2\n" in runner(form).stdout
 
 
+def test_values_that_find_the_arena_full_are_still_planned(runner, tmp_path):
+    large_graphs.write("layered", 3000, case := tmp_path / "case")
+    assert "Succeeded: 2\n" in runner("case").stdout
+    feed = cases.read_tensors(case / "test_data_set_0", "input")
+    options = tenon.SessionOptions()
+    options.enable_slicing = False
+    plan = tenon.InferenceSession(case / "model.onnx", options).plan(feed)
+    assert plan.complete
+    assert plan.arena_bytes > 512 * 64
+    options.memory_limit = plan.total_bytes
+    session = tenon.InferenceSession(case / "model.onnx", options)
+    session.run(None, feed)
+    assert session.memory_stats().peak.arena_bytes == plan.arena_bytes
+
+
 def test_too_many_nodes_are_refused():
     model = cases.dense_layers()
     model.graph.MergeFromString(b"\x0a\x00" * 2_000_000)  # Each is an empty node.

@@ -104,6 +104,7 @@ Value FromStrings(nb::handle strings, const std::string& name) {
 nb::list ListOfStrings(const OrtValue& tensor) {
   nb::list list;
   for (const std::string_view text : tensor.strings()) {
+    // NOLINTNEXTLINE(bugprone-suspicious-stringview-data-usage): the size goes with it.
     list.append(Checked(PyUnicode_DecodeUTF8(text.data(), std::ssize(text), "surrogateescape")));
   }
   return list;

@@ -1,6 +1,7 @@
 #include "core/ops/classical.h"
 
 #include <algorithm>
+#include <array>
 #include <cmath>
 #include <limits>
 
@@ -39,8 +40,12 @@ class TreesKernel final : public OpKernel<TreesOp> {
                              (end - begin) * targets);
       std::ranges::fill(scores, sums ? 0 : std::numeric_limits<double>::quiet_NaN());
       for (const int32_t root : op().roots) {
-        for (int64_t row = begin; row < end; ++row) {
-          Count(LeafOf(root, x.as<T>() + row * x.shape[1]), &scores[(row - begin) * targets]);
+        for (int64_t row = begin; row < end; row += kAbreast) {
+          const int64_t count = std::min(kAbreast, end - row);
+          const auto leaves = LeavesOf(root, x.as<T>() + row * x.shape[1], x.shape[1], count);
+          for (int64_t i = 0; i < count; ++i) {
+            Count(op().forks[leaves[i]], &scores[(row + i - begin) * targets]);
+          }
         }
       }
       std::ranges::transform(scores, y.as<T>() + begin * targets, [&](double score) {
@@ -53,6 +58,8 @@ class TreesKernel final : public OpKernel<TreesOp> {
  private:
   // These go down each tree in turn, while it is in the cache.
   static constexpr int64_t kRows = 64;
+  // And these side by side, without a branch on any one, to hide the latency of each step.
+  static constexpr int64_t kAbreast = 8;
 
   static int64_t SumsOfWorker(const Tensor& y) { return std::min(y.shape[0], kRows) * y.shape[1]; }
 
@@ -71,20 +78,30 @@ class TreesKernel final : public OpKernel<TreesOp> {
         return x == fork.threshold;
       case Test::kNeq:
         return x != fork.threshold;
+      case Test::kLeaf:
+        return false;
       default:
         return std::count(op().members.begin() + fork.begin, op().members.begin() + fork.end, x) >
                0;
     }
   }
 
-  const TreesOp::Fork& LeafOf(int32_t root, const T* features) const {
+  // A leaf leads to itself. The last of the `count` rows repeats.
+  std::array<int32_t, kAbreast> LeavesOf(int32_t root, const T* rows, int64_t width,
+                                         int64_t count) const {
     const TreesOp::Fork* const forks = op().forks.data();
-    const TreesOp::Fork* fork = forks + root;
-    while (fork->test != Test::kLeaf) {
-      const double x = features[fork->feature];
-      fork = forks + fork->next[only_leq_ ? x <= fork->threshold : Passes(*fork, x)];
+    std::array<int32_t, kAbreast> at;
+    at.fill(root);
+    for (bool moves = forks[root].test != Test::kLeaf; moves;) {
+      moves = false;
+      for (int64_t i = 0; i < kAbreast; ++i) {
+        const TreesOp::Fork& fork = forks[at[i]];
+        const double x = rows[std::min(i, count - 1) * width + fork.feature];
+        at[i] = fork.next[only_leq_ ? x <= fork.threshold : Passes(fork, x)];
+        moves |= forks[at[i]].test != Test::kLeaf;
+      }
     }
-    return *fork;
+    return at;
   }
 
   void Count(const TreesOp::Fork& leaf, double* scores) const {
