@@ -147,18 +147,17 @@ class AllocationPlanner {
           return std::ranges::all_of(std::views::reverse(users_[value]),
                                      [&](StepIndex user) { return order_.Precedes(user, index); });
         };
-        // On several streams, what is dead for this step may not be for the next.
-        if (region.streams == 1 && plan_.steps[index].kind != StepKind::kAlias) {
-          std::erase_if(alive, dead);
-        }
         plan_.ForEachWritten(plan_.steps[index], [&](ValueIndex written) {
           ValuePlan& value = plan_.values[written];
           if (value.kind != AllocKind::kArena || value.location != location) return;
           value.buffer = static_cast<int32_t>(arena.values.size());
           arena.values.push_back(written);
-          for (const ValueIndex other : alive) {
-            if (!dead(other)) pairs.emplace_back(plan_.values[other].buffer, value.buffer);
-          }
+          std::erase_if(alive, [&](ValueIndex other) {
+            // On several streams, what is dead for this step may not be for the next.
+            if (dead(other)) return region.streams == 1;
+            pairs.emplace_back(plan_.values[other].buffer, value.buffer);
+            return false;
+          });
           if (plan_.options.reuse) alive.push_back(written);  // Else they are laid end to end.
         });
       }
