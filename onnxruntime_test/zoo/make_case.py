@@ -250,7 +250,7 @@ MODELS: dict[str, Callable[[Path], cases.Tensors]] = {
 def write_data_set(folder: Path, feed: cases.Tensors) -> None:
     """The expected outputs are ONNX Runtime's for the model as written.
 
-    In an int8 model one rounding error can become a whole step, and spread through the later layers.
+    In an int8 model one rounding error can become a whole step, and spread through later layers.
     So its absolute tolerance is twice what ONNX Runtime itself misses them by, when it is optimised
     and its float inputs are off by one part in 100,000.
     """
