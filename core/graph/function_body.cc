@@ -99,7 +99,8 @@ absl::StatusOr<std::vector<Node>> InlineText(Model& model, const Node& node,
                                              std::string_view statements) {
   onnx::FunctionProto body;
   const std::string text =
-      absl::StrCat(R"(<opset_import: ["" : 23, "tenon" : 1]> f () => () {)", statements, "}");
+      absl::StrCat(R"(<opset_import: ["" : 23, "tenon" : 1, "com.microsoft" : 1]> f () => () {)",
+                   statements, "}");
   if (const auto parsed = onnx::OnnxParser::Parse(body, text.c_str()); !parsed.IsOK()) {
     return absl::InternalError(parsed.ErrorMessage());
   }
