@@ -10,7 +10,8 @@ namespace tenon {
 
 class UnaryOp : public Op {
  public:
-  UnaryOp(NodeReader& node, UnaryFunction function, TypeClass types = TypeClass::kFloat);
+  explicit UnaryOp(NodeReader& node, UnaryFunction function = UnaryFunction::kRare,
+                   TypeClass types = TypeClass::kFloat);
 
   UnaryFunction function() const { return function_; }
   float alpha() const { return alpha_; }

@@ -4,6 +4,7 @@
 namespace tenon {
 
 enum class UnaryFunction {
+  kRare,  // Only the CPU has it, and the formula stands in the row of its kernel.
   kAbs,
   kNeg,
   kSign,
@@ -24,20 +25,10 @@ enum class UnaryFunction {
   kReciprocal,
   kSin,
   kCos,
-  kTan,
-  kAsin,
-  kAcos,
-  kAtan,
-  kSinh,
-  kCosh,
-  kAsinh,
-  kAcosh,
-  kAtanh,
   kFloor,
   kCeil,
   kRound,  // Halves go to the even neighbour.
   kNot,
-  kBitwiseNot,
   kIsNaN,
   kIsInf,  // Detects +inf if alpha is not 0, and -inf if beta is not 0.
 };

@@ -83,24 +83,6 @@ Formula FormulaOf(UnaryFunction function, DataType type) {
       return Over<float, double>(type, [](auto x) { return std::sin(x); });
     case kCos:
       return Over<float, double>(type, [](auto x) { return std::cos(x); });
-    case kTan:
-      return OverDouble([](double x) { return std::tan(x); });
-    case kAsin:
-      return OverDouble([](double x) { return std::asin(x); });
-    case kAcos:
-      return OverDouble([](double x) { return std::acos(x); });
-    case kAtan:
-      return OverDouble([](double x) { return std::atan(x); });
-    case kSinh:
-      return OverDouble([](double x) { return std::sinh(x); });
-    case kCosh:
-      return OverDouble([](double x) { return std::cosh(x); });
-    case kAsinh:
-      return OverDouble([](double x) { return std::asinh(x); });
-    case kAcosh:
-      return OverDouble([](double x) { return std::acosh(x); });
-    case kAtanh:
-      return OverDouble([](double x) { return std::atanh(x); });
     case kFloor:
       return OverDouble([](double x) { return std::floor(x); });
     case kCeil:
@@ -109,14 +91,14 @@ Formula FormulaOf(UnaryFunction function, DataType type) {
       return OverDouble([](double x) { return std::nearbyint(x); });
     case kNot:
       return ScalarFormula<bool>([](bool x) { return !x; });
-    case kBitwiseNot:
-      return ScalarFormula<uint64_t>([](uint64_t x) { return ~x; });
     case kIsNaN:
       return OverDouble([](double x) { return std::isnan(x); });
     case kIsInf:
       return Over<float, double>(type, [](auto x, auto positive, auto negative) {
         return std::isinf(x) && (x > 0 ? positive : negative) != 0;
       });
+    case kRare:
+      break;
   }
   __builtin_unreachable();
 }
@@ -125,6 +107,12 @@ KernelOr MakeUnary(const KernelInfo& info) {
   const auto& op = info.op_as<UnaryOp>();
   return NewElementwiseKernel(info, FormulaOf(op.function(), ComputedType(info.input_type(0))),
                               {0, op.alpha(), op.beta()});
+}
+
+// Elements of any type are converted to T and back.
+template <auto kFunction, typename T = double>
+KernelOr MakeRare(const KernelInfo& info) {
+  return NewElementwiseKernel(info, ScalarFormula<T>(kFunction));
 }
 
 KernelOr MakeClip(const KernelInfo& info) {
@@ -147,17 +135,17 @@ KernelOr MakeGate(const KernelInfo& info) {
 std::span<const KernelRow> ActivationKernels() {
   static constexpr KernelRow kRows[] = {
       {"Abs", MakeUnary},
-      {"Acos", MakeUnary},
-      {"Acosh", MakeUnary},
-      {"Asin", MakeUnary},
-      {"Asinh", MakeUnary},
-      {"Atan", MakeUnary},
-      {"Atanh", MakeUnary},
-      {"BitwiseNot", MakeUnary},
+      {"Acos", MakeRare<[](double x) { return std::acos(x); }>},
+      {"Acosh", MakeRare<[](double x) { return std::acosh(x); }>},
+      {"Asin", MakeRare<[](double x) { return std::asin(x); }>},
+      {"Asinh", MakeRare<[](double x) { return std::asinh(x); }>},
+      {"Atan", MakeRare<[](double x) { return std::atan(x); }>},
+      {"Atanh", MakeRare<[](double x) { return std::atanh(x); }>},
+      {"BitwiseNot", MakeRare<[](uint64_t x) { return ~x; }, uint64_t>},
       {"Ceil", MakeUnary},
       {"Clip", MakeClip},
       {"Cos", MakeUnary},
-      {"Cosh", MakeUnary},
+      {"Cosh", MakeRare<[](double x) { return std::cosh(x); }>},
       {"Elu", MakeUnary},
       {"Erf", MakeUnary},
       {"Exp", MakeUnary},
@@ -178,10 +166,10 @@ std::span<const KernelRow> ActivationKernels() {
       {"Sigmoid", MakeUnary},
       {"Sign", MakeUnary},
       {"Sin", MakeUnary},
-      {"Sinh", MakeUnary},
+      {"Sinh", MakeRare<[](double x) { return std::sinh(x); }>},
       {"Softplus", MakeUnary},
       {"Sqrt", MakeUnary},
-      {"Tan", MakeUnary},
+      {"Tan", MakeRare<[](double x) { return std::tan(x); }>},
       {"Tanh", MakeUnary},
       {"com.microsoft.BiasGelu", MakeGate},
       {"com.microsoft.FastGelu", MakeGate},
