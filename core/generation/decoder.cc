@@ -143,9 +143,13 @@ DecoderSettings DecoderSettings::FromJson(std::string_view json) {
 }
 
 std::string DecoderSettings::ToJson() const {
-  const nlohmann::ordered_json json = {
-      {"is_prefill", is_prefill}, {"config_path", config_path},   {"model_key", model_key},
-      {"infer_key", infer_key},   {"model_inputs", model_inputs}, {"model_outputs", model_outputs}};
+  const nlohmann::ordered_json json = {{"version", 1},
+                                       {"is_prefill", is_prefill},
+                                       {"config_path", config_path},
+                                       {"model_key", model_key},
+                                       {"infer_key", infer_key},
+                                       {"model_inputs", model_inputs},
+                                       {"model_outputs", model_outputs}};
   try {
     return json.dump(2);
   } catch (const nlohmann::json::type_error&) {

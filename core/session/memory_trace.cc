@@ -56,6 +56,9 @@ std::vector<Row> RowsOf(const MemoryMap& map, Location location, Kind kind) {
 
 class TraceWriter {
  public:
+  // Within a version, events and their fields are only ever added.
+  TraceWriter() { Append(0, {{"ph", "M"}, {"name", "format"}, {"args", {{"version", 1}}}}); }
+
   void StartProcess(std::string_view name) {
     ++pid_;
     Label("process", 0, name, pid_);

@@ -23,6 +23,8 @@ using nlohmann::json;
 using Arguments = std::span<const StepRecord::Argument>;
 using Clock = Profiler::Clock;
 
+// Within a version, events and their fields are only ever added.
+constexpr int kVersion = 1;
 constexpr size_t kFlushBytes = 64 << 10;
 
 std::string BytesOf(Arguments arguments, bool weights) {
@@ -120,7 +122,7 @@ Profiler::~Profiler() {
 bool Profiler::recording() const { return recording_ && getpid() == process_; }
 
 void Profiler::Record(std::string_view name, Clock::time_point start, Clock::time_point end) {
-  Append(Event("Session", name, start - origin_, end - start));
+  Append(Event("Session", name, start - origin_, end - start, {{"version", kVersion}}));
 }
 
 absl::Status Profiler::RecordRun(const RunOptions& options,

@@ -84,7 +84,9 @@ TEST(MemoryTrace, LabelsOnlyWhatHoldsSomething) {
   EXPECT_EQ(ArgumentsOf("process_name", json::parse(MemoryTrace(Example()))).size(), 4);
   EXPECT_THAT(ArgumentsOf("thread_name", EventsOf(Example(), "device (static activations)")),
               ElementsAre(json({{"name", "pool (MaxPool)"}})));
-  EXPECT_EQ(json::parse(MemoryTrace({})), json::array());
+  EXPECT_EQ(json::parse(MemoryTrace({})),
+            json::parse(
+                R"([{"ph": "M", "name": "format", "args": {"version": 1}, "pid": 0, "tid": 0}])"));
 }
 
 TEST(MemoryTrace, SummaryCountsSharedBytesOnce) {
