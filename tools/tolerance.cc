@@ -97,15 +97,20 @@ Tolerance ReadTolerance(const TestCase& test_case, Tolerance fallback) {
 }
 
 SuiteTolerances SuiteTolerances::Read(const fs::path& file) {
+  std::string place = file.string();
   try {
     const auto json = nlohmann::json::parse(ReadText(file), nullptr, /*allow_exceptions=*/true,
                                             /*ignore_comments=*/true);
-    SuiteTolerances suite({json.value("atol_default", 1e-5), json.value("rtol_default", 1e-3)});
-    suite.absolute_ = json.value("atol_overrides", suite.absolute_);
-    suite.relative_ = json.value("rtol_overrides", suite.relative_);
+    const auto read = [&](const char* key, const auto& fallback) {
+      place = absl::StrCat(file.string(), ": ", key);
+      return json.value(key, fallback);
+    };
+    SuiteTolerances suite({read("atol_default", 1e-5), read("rtol_default", 1e-3)});
+    suite.absolute_ = read("atol_overrides", suite.absolute_);
+    suite.relative_ = read("rtol_overrides", suite.relative_);
     return suite;
   } catch (const nlohmann::json::exception& error) {
-    throw Error(ErrorCode::kInvalidArgument, file.string() + ": " + error.what());
+    throw Error(ErrorCode::kInvalidArgument, place + ": " + error.what());
   }
 }
 

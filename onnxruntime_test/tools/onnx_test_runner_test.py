@@ -166,7 +166,7 @@ def test_order_of_tolerances(runner, make_case, tmp_path):
     runner("-a", "1e-5", case)
 
     suite.write_text('{"atol_default": "small"}')
-    assert suite.name in runner(case, status=255).stderr
+    assert f"{suite.name}: atol_default: " in runner(case, status=255).stderr
 
 
 @pytest.mark.parametrize(
