@@ -20,12 +20,9 @@ tenon_library(ops core/ops PUBLIC tenon_graph)
 tenon_library(optimizer core/optimizer PUBLIC tenon_ops)
 tenon_library(framework core/framework PUBLIC tenon_ops tenon_planner PRIVATE mimalloc)
 tenon_library(cpu core/providers/cpu PUBLIC tenon_framework PRIVATE tenon_codecs)
-# Products of bytes are also compiled for AVX-512 with VNNI.
-string(REPLACE "HWY_AVX3_DL|" "" disabled_for_bytes ${disabled_targets})
-set_source_files_properties(
-  core/providers/cpu/integer_product_simd.cc core/providers/cpu/quantized_nbits_simd.cc PROPERTIES
-  SKIP_PRECOMPILE_HEADERS ON
-  COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${disabled_for_bytes})")
+tenon_also_compile_for(HWY_AVX3_DL  # AVX-512 with VNNI.
+  core/providers/cpu/integer_product_simd.cc core/providers/cpu/quantized_nbits_simd.cc)
+tenon_also_compile_for(HWY_AVX3_ZEN4 core/providers/cpu/gemm_bfloat16_simd.cc)  # And with BF16.
 tenon_library(session core/session PUBLIC tenon_cpu tenon_optimizer
   PRIVATE nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
 include(cmake/MemoryPage.cmake)
@@ -43,6 +40,14 @@ endif()
 if(NOT TENON_SANITIZE)
   include(cmake/Install.cmake)
 endif()
+
+# All that a user runs, without the tests and the benchmarks.
+add_custom_target(products)
+foreach(target demo onnx_test_runner perf_test tenon tenon_cli tenon_cuda tenon_python)
+  if(TARGET ${target})
+    add_dependencies(products ${target})
+  endif()
+endforeach()
 
 if(TENON_BUILD_TESTS)
   enable_testing()

@@ -37,7 +37,7 @@ def summarize(events: list[dict[str, Any]]) -> list[Step]:
             for role in ("input", "output")
         )
         operator = facts["op_name"]
-        name = operator.removeprefix("tenon.").removeprefix("Fused")
+        name = operator.removeprefix("tenon.").removeprefix("Fused").removeprefix("ChannelsLast")
         if len(inputs) > 1:
             name += " " + "x".join(map(str, inputs[1]))
         moved = sum(int(facts[f"{kind}_size"]) for kind in ("activation", "parameter", "output"))

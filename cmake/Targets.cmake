@@ -24,3 +24,11 @@ function(tenon_library name folder)
     tenon_reuse_headers(tenon_${name} tenon_common)
   endif()
 endfunction()
+
+# Compiles the given sources for one of the Highway targets that the others leave out.
+function(tenon_also_compile_for target)
+  string(REPLACE "${target}|" "" disabled ${disabled_targets})
+  set_source_files_properties(${ARGN} PROPERTIES
+    SKIP_PRECOMPILE_HEADERS ON
+    COMPILE_OPTIONS "-UHWY_DISABLED_TARGETS;-DHWY_DISABLED_TARGETS=(${disabled})")
+endfunction()

@@ -18,6 +18,7 @@ class NodeReader {
  public:
   explicit NodeReader(const Node& node) : node_(node) {}
 
+  const Node& node() const { return node_; }
   std::string_view op_type() const { return node_.op_type; }
   int opset() const { return node_.opset; }
   int output_count() const { return static_cast<int>(node_.outputs.size()); }

@@ -168,11 +168,25 @@ absl::StatusOr<ScaleLayout> LinearQuantizationOp::Geometry(Args inputs) const {
   return LayoutAlong(shape, axis, block_size_);
 }
 
-MatMulNBitsOp::MatMulNBitsOp(NodeReader& node)
-    : matrix_{.k = CheckSize(node, "K", node.Require<int64_t>("K"), 1),
-              .n = CheckSize(node, "N", node.Require<int64_t>("N"), 1),
-              .bits = ReadBits(node),
-              .block_size = CheckBlockSize(node, node.Require<int64_t>("block_size"))} {
+MatMulNBitsOp::MatMulNBitsOp(NodeReader& node) {
+  NBitsMatrix matrix = {.k = CheckSize(node, "K", node.Require<int64_t>("K"), 1),
+                        .bits = ReadBits(node),
+                        .block_size = CheckBlockSize(node, node.Require<int64_t>("block_size"))};
+  const std::vector<int64_t> widths = node.output_count() > 1
+                                          ? node.Require<std::vector<int64_t>>("N")
+                                          : std::vector{node.Require<int64_t>("N")};
+  if (std::ssize(widths) != node.output_count() ||
+      std::ranges::count(node.node().outputs, kOmitted) > 0) {
+    node.Fail(InvalidModel("must have an output for each entry of N"));
+  }
+  for (const int64_t n : widths) {
+    matrix.n = CheckSize(node, "N", n, 1);
+    const auto has = [&](int input) {
+      return node.has_input(Position(std::ssize(matrices_), input));
+    };
+    if (!has(kB) || !has(kScales)) node.Fail(InvalidModel("a matrix lacks B or its scales"));
+    matrices_.push_back(matrix);
+  }
   const int64_t level = node.Int("accuracy_level", 0);
   if (level < 0 || level > 4) {
     node.Fail(InvalidModel("accuracy_level is ", level, " but must be from 0 to 4"));
@@ -187,44 +201,55 @@ MatMulNBitsOp::MatMulNBitsOp(NodeReader& node)
 absl::Status MatMulNBitsOp::InferTypes(std::span<const ValueType> inputs,
                                        std::span<ValueType> outputs) const {
   const DataType real = inputs[kA].element;
-  outputs[0] = {real};
+  std::ranges::fill(outputs, ValueType{real});
   TENON_RETURN_IF_ERROR(ExpectReal(inputs, kA));
-  TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, kB, {kUint8}));
-  TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, kScales, {real}));
-  TENON_RETURN_IF_ERROR(
-      ExpectTensorOf(inputs, kZeroPoints, {kUint8, kFloat32, kFloat16, kBFloat16}));
-  TENON_RETURN_IF_ERROR(ExpectTensorOf(inputs, kBlockIndices, {kInt32}));
-  return ExpectTensorOf(inputs, kBias, {real});
+  for (int i = 0; i < std::ssize(matrices_); ++i) {
+    const auto expect = [&](int input, std::initializer_list<DataType> allowed) {
+      return ExpectTensorOf(inputs, Position(i, input), allowed);
+    };
+    TENON_RETURN_IF_ERROR(expect(kB, {kUint8}));
+    TENON_RETURN_IF_ERROR(expect(kScales, {real}));
+    TENON_RETURN_IF_ERROR(expect(kZeroPoints, {kUint8, kFloat32, kFloat16, kBFloat16}));
+    TENON_RETURN_IF_ERROR(expect(kBlockIndices, {kInt32}));
+    TENON_RETURN_IF_ERROR(expect(kBias, {real}));
+  }
+  return absl::OkStatus();
 }
 
 absl::Status MatMulNBitsOp::InferShapes(Args inputs, std::span<Dims> outputs) const {
   const Dims& shape = inputs[kA].shape;
-  if (shape.empty() || shape.back() != matrix_.k) {
-    return InvalidArgument("A has shape ", shape, " but its last dimension must be K, ", matrix_.k);
+  if (const int64_t k = matrices_[0].k; shape.empty() || shape.back() != k) {
+    return InvalidArgument("A has shape ", shape, " but its last dimension must be K, ", k);
   }
-  for (int i = kB; i < inputs.size(); ++i) {
-    if (inputs.has(i)) TENON_RETURN_IF_ERROR(CheckShape(i, inputs[i].type, inputs[i].shape));
+  for (int i = 0; i < std::ssize(matrices_); ++i) {
+    for (int input = kB; input <= kBias; ++input) {
+      if (!inputs.has(Position(i, input))) continue;
+      const Tensor& tensor = inputs[Position(i, input)];
+      TENON_RETURN_IF_ERROR(CheckShape(i, input, tensor.type, tensor.shape));
+    }
+    outputs[i] = shape;
+    outputs[i].back() = matrices_[i].n;
   }
-  outputs[0] = shape;
-  outputs[0].back() = matrix_.n;
   return absl::OkStatus();
 }
 
-absl::Status MatMulNBitsOp::CheckShape(int input, DataType type, const Dims& shape) const {
+absl::Status MatMulNBitsOp::CheckShape(int matrix, int input, DataType type,
+                                       const Dims& shape) const {
   const auto expect_or_flat = [&](std::string_view name, const Dims& expected) {
     const bool flat = shape.size() == 1 && shape[0] == expected.Product();
     return flat ? absl::OkStatus() : ExpectShape(name, shape, expected);
   };
-  const auto& [k, n, bits, block_size] = matrix_;
+  const NBitsMatrix& sizes = matrices_[matrix];
+  const auto& [k, n, bits, block_size] = sizes;
   switch (input) {
     case kB:
-      return ExpectShape("B", shape, {n, matrix_.blocks(), block_size * bits / 8});
+      return ExpectShape("B", shape, {n, sizes.blocks(), block_size * bits / 8});
     case kScales:
-      return expect_or_flat("scales", {n, matrix_.blocks()});
+      return expect_or_flat("scales", {n, sizes.blocks()});
     case kZeroPoints:
-      return expect_or_flat("zero_points", {n, matrix_.ZerosPerColumn(type)});
+      return expect_or_flat("zero_points", {n, sizes.ZerosPerColumn(type)});
     case kBlockIndices:
-      if (shape == Dims{matrix_.blocks() * block_size}) return absl::OkStatus();
+      if (shape == Dims{sizes.blocks() * block_size}) return absl::OkStatus();
       return ExpectShape("g_idx", shape, {k});
     default:
       return ExpectShape("bias", shape, {n});
@@ -284,6 +309,7 @@ std::span<const OpRow> QuantizedOps() {
       {"QuantizeLinear", {2, 3}, {1, 1}, New<LinearQuantizationOp, kQuantize>},
       {"com.microsoft.GatherBlockQuantized", {3, 4}, {1, 1}, New<GatherBlockQuantizedOp>},
       {"com.microsoft.MatMulNBits", {3, 6}, {1, 1}, New<MatMulNBitsOp>},
+      {"tenon.MatMulNBitsAbreast", {3, 16}, {2, MatMulNBitsOp::kMostMatrices}, New<MatMulNBitsOp>},
       {"tenon.ScaledAdd", {8, 8}, {1, 1}, New<ScaledAddOp>},
       {"tenon.ScaledConv", {2, 9}, {1, 1}, New<IntegerConvOp>},
       {"tenon.ScaledMatMul", {2, 9}, {1, 1}, New<IntegerMatMulOp>},

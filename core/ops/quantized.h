@@ -5,6 +5,7 @@
 #pragma once
 
 #include <cstdint>
+#include <vector>
 
 #include "core/ops/node_reader.h"
 #include "core/ops/op.h"
@@ -73,10 +74,15 @@ struct NBitsMatrix {
   int64_t block_size;
 };
 
-// com.microsoft.MatMulNBits.
+// com.microsoft.MatMulNBits, and tenon.MatMulNBitsAbreast, which multiplies one A by several
+// matrices. That has a list for N, all inputs but A for each matrix in turn, and an output for
+// each.
 class MatMulNBitsOp final : public Op {
  public:
   enum Input { kA, kB, kScales, kZeroPoints, kBlockIndices, kBias };
+  static constexpr int kMostMatrices = 3;
+
+  static constexpr int Position(int matrix, int input) { return matrix * kBias + input; }
 
   explicit MatMulNBitsOp(NodeReader& node);
 
@@ -88,13 +94,13 @@ class MatMulNBitsOp final : public Op {
   }
 
   // For any input but A.
-  absl::Status CheckShape(int input, DataType type, const Dims& shape) const;
+  absl::Status CheckShape(int matrix, int input, DataType type, const Dims& shape) const;
 
-  const NBitsMatrix& matrix() const { return matrix_; }
+  std::span<const NBitsMatrix> matrices() const { return matrices_; }
   bool allows_int8_activations() const { return allows_int8_activations_; }
 
  private:
-  NBitsMatrix matrix_;
+  std::vector<NBitsMatrix> matrices_;
   bool allows_int8_activations_;
 };
 

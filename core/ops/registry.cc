@@ -9,11 +9,12 @@ const OpRow* FindRow(std::string_view op_type) {
   static const auto* const rows = [] {
     auto* index = new std::unordered_map<std::string_view, const OpRow*>;
     for (const auto family :
-         {ActivationOps,    ArithmeticOps, AttentionOps, CastOps,     ClassicalOps, ConvOps,
-          FoldOps,          GenerateOps,   GuardOps,     IndexingOps, LayoutOps,    MatmulOps,
-          NormalizationOps, PoolOps,       QuantizedOps, RandomOps,   RecurrentOps, ReduceOps,
-          ReshapeOps,       ResizeOps,     RotaryOps,    SamplingOps, SelectionOps, SequenceOps,
-          SignalOps,        TextOps}) {
+         {ActivationOps, ArithmeticOps, AttentionOps, CastOps,          ChannelsLastOps,
+          ClassicalOps,  ConvOps,       FoldOps,      GenerateOps,      GuardOps,
+          IndexingOps,   LayoutOps,     MatmulOps,    NormalizationOps, PoolOps,
+          QuantizedOps,  RandomOps,     RecurrentOps, ReduceOps,        ReshapeOps,
+          ResizeOps,     RotaryOps,     SamplingOps,  SelectionOps,     SequenceOps,
+          SignalOps,     TextOps}) {
       for (const OpRow& row : family()) index->emplace(row.op_type, &row);
     }
     return index;

@@ -46,6 +46,7 @@ std::span<const OpRow> ActivationOps();
 std::span<const OpRow> ArithmeticOps();
 std::span<const OpRow> AttentionOps();
 std::span<const OpRow> CastOps();
+std::span<const OpRow> ChannelsLastOps();
 std::span<const OpRow> ClassicalOps();
 std::span<const OpRow> ConvOps();
 std::span<const OpRow> FoldOps();

@@ -1,13 +1,12 @@
 // Conv, then any run of BatchNormalization and per-channel Mul and Add, then Relu.
 #include <algorithm>
-#include <cmath>
 #include <cstring>
 #include <optional>
 #include <string>
 #include <utility>
 #include <vector>
 
-#include "core/ops/node_reader.h"
+#include "core/optimizer/affine.h"
 #include "core/optimizer/fusion.h"
 
 namespace tenon {
@@ -15,58 +14,11 @@ namespace {
 
 using Floats = std::vector<float>;
 
-// y = x * scale + shift, for each channel.
-struct Affine {
-  Floats scale;
-  Floats shift;
-
-  Affine Then(Affine next) const {
-    for (size_t c = 0; c < scale.size(); ++c) {
-      next.shift[c] = std::fma(shift[c], next.scale[c], next.shift[c]);
-      next.scale[c] *= scale[c];
-    }
-    return next;
-  }
-
-  bool scales() const {
-    return std::ranges::any_of(scale, [](float factor) { return factor != 1; });
-  }
-
-  // Otherwise, scaling each product rather than their sum could turn an infinity into NaN.
-  bool finite() const {
-    const auto is_finite = [](float value) { return std::isfinite(value); };
-    return std::ranges::all_of(scale, is_finite) && std::ranges::all_of(shift, is_finite);
-  }
-};
-
-// A constant of exactly one entry for each channel.
-std::optional<Floats> Parameter(const Rewriter& rewriter, ValueId id, int64_t channels) {
-  const ConstantPtr constant = rewriter.Floats(id);
-  if (!constant || constant->shape() != Dims{channels}) return std::nullopt;
-  return rewriter.PerChannel(id, 1, -1, channels);
-}
-
-std::optional<Affine> OfBatchNorm(const Rewriter& rewriter, const Node& node, int64_t channels) {
-  NodeReader attributes(node);
-  const auto parameter = [&](int i) { return Parameter(rewriter, node.inputs[i], channels); };
-  const auto gamma = parameter(1), beta = parameter(2), mean = parameter(3),
-             variance = parameter(4);
-  if (!gamma || !beta || !mean || !variance || !attributes.Flag("spatial", true)) return {};
-  const double epsilon = attributes.Float("epsilon", 1e-5F);
-  Affine affine;
-  for (int64_t c = 0; c < channels; ++c) {
-    const double scale = (*gamma)[c] / std::sqrt((*variance)[c] + epsilon);
-    affine.scale.push_back(static_cast<float>(scale));
-    affine.shift.push_back(static_cast<float>((*beta)[c] - (*mean)[c] * scale));
-  }
-  return affine;
-}
-
 // What the sole reader of `conv` does, if that is affine.
 std::optional<Affine> AffineAfter(const Rewriter& rewriter, const Node& conv, const Dims& weights) {
   const int64_t channels = weights[0];
   if (const Node* norm = rewriter.SoleReader(conv, "BatchNormalization")) {
-    return OfBatchNorm(rewriter, *norm, channels);
+    return Affine::OfBatchNorm(rewriter, *norm, channels);
   }
   const auto operand_of = [&](std::string_view op_type) {
     const ValueId operand = OtherInput(rewriter.SoleReader(conv, op_type), conv.outputs[0]);
@@ -106,7 +58,7 @@ void AbsorbAffines(Rewriter& rewriter, Node& conv) {
   const int64_t channels = weights->shape()[0];
   const ValueId bias_id = InputOf(&conv, 2);
   const std::optional<Floats> bias =
-      bias_id == kOmitted ? Floats(channels, 0) : Parameter(rewriter, bias_id, channels);
+      bias_id == kOmitted ? Floats(channels, 0) : VectorOf(rewriter, bias_id, channels);
   if (!bias) return;
 
   Affine total = {Floats(channels, 1), *bias};

@@ -23,13 +23,24 @@ Rewriter::Rewriter(Model& model, Types types)
       readers_(reads_.size()) {}
 
 void Rewriter::Apply(Model& model, std::span<const Rule> rules, Types types) {
-  Rewriter(model, types).Visit(model.graph, rules);
+  const auto each = [&](Rewriter& rewriter, Node& node) {
+    for (const Rule rule : rules) {
+      if (!rewriter.IsOnOffer(node)) break;
+      rule(rewriter, node);
+      rewriter.RecordMaker(node);
+    }
+  };
+  Visit(model, each, types);
+}
+
+void Rewriter::Visit(Model& model, Visitor rule, Types types) {
+  Rewriter(model, types).VisitGraph(model.graph, rule);
   RemoveDeadCode(model);
 }
 
-void Rewriter::Visit(Graph& graph, std::span<const Rule> rules) {
+void Rewriter::VisitGraph(Graph& graph, Visitor rule) {
   for (Node& node : graph.nodes) {
-    for (Graph& subgraph : node.subgraphs) Visit(subgraph, rules);
+    for (Graph& subgraph : node.subgraphs) VisitGraph(subgraph, rule);
   }
   graph_ = &graph;
   for (Node& node : graph.nodes) {
@@ -42,11 +53,7 @@ void Rewriter::Visit(Graph& graph, std::span<const Rule> rules) {
   for (Node& node : graph.nodes) {
     offered_ = &node;
     const size_t earlier = emitted_.size();
-    for (const Rule rule : rules) {
-      if (!IsOnOffer(node)) break;
-      rule(*this, node);
-      RecordMaker(node);
-    }
+    if (IsOnOffer(node)) rule(*this, node);
     order.push_back(&node);
     for (size_t i = earlier; i < emitted_.size(); ++i) order.push_back(&emitted_[i]);
   }
@@ -173,6 +180,11 @@ std::string Rewriter::NameOnOffer() const {
   return offered_->name.empty() ? model_.values[offered_->outputs[0]].name : offered_->name;
 }
 
+ValueId Rewriter::AddValueLike(ValueId original, std::string_view role) {
+  const Value& value = model_.values[original];
+  return AddValue({absl::StrCat(value.name, "/", role), value.type});
+}
+
 ValueId Rewriter::AddConstant(std::string_view role, ConstantPtr constant) {
   return AddValue({absl::StrCat(model_.values[offered_->outputs[0]].name, "/", role),
                    {constant->type()},
@@ -217,11 +229,10 @@ ValueId Rewriter::Guard(std::string_view purpose, const std::vector<Assumption>&
   return passed;
 }
 
-ValueId Rewriter::Retire(const Node& node) {
-  const ValueId old = node.outputs[0];
+ValueId Rewriter::Retire(const Node& node, size_t output) {
+  const ValueId old = node.outputs[output];
   Node& retired = *makers_[old].node;
-  const Value& value = model_.values[old];
-  retired.outputs[0] = AddValue({absl::StrCat(value.name, "/unfused"), value.type});
+  retired.outputs[output] = AddValueLike(old, "unfused");
   element_reads_.back() = 0;
   RecordMaker(retired);
   return old;
@@ -236,6 +247,14 @@ ValueId Rewriter::TakeOverOutput(ValueId id) {
 
 void Rewriter::Note(std::string_view fusion, std::string_view refusal) {
   model_.fusions.push_back({std::string(fusion), NameOnOffer(), std::string(refusal)});
+}
+
+bool HasNode(const Graph& graph, std::initializer_list<std::string_view> op_types) {
+  return std::ranges::any_of(graph.nodes, [&](const Node& node) {
+    return std::ranges::count(op_types, node.op_type) > 0 ||
+           std::ranges::any_of(node.subgraphs,
+                               [&](const Graph& inner) { return HasNode(inner, op_types); });
+  });
 }
 
 Node MakeNode(std::string_view op_type, std::vector<ValueId> inputs, Attributes attributes) {

@@ -8,6 +8,7 @@
 #include <string_view>
 #include <vector>
 
+#include "absl/functional/function_ref.h"
 #include "core/graph/graph.h"
 #include "core/optimizer/shape_facts.h"
 
@@ -41,6 +42,9 @@ class Rewriter {
   // Offers, in order, each node that must be computed and whose first output is a tensor of one of
   // those types. Then removes the dead code.
   static void Apply(Model& model, std::span<const Rule> rules, Types types = Types::kFloat32);
+  // The same for one rule, which may remember what it has seen.
+  using Visitor = absl::FunctionRef<void(Rewriter& rewriter, Node& node)>;
+  static void Visit(Model& model, Visitor rule, Types types = Types::kFloat32);
 
   // The node that makes `id`; null if that is another operator than `op_type`.
   const Node* Maker(ValueId id) const;
@@ -82,6 +86,8 @@ class Rewriter {
   // besides.
   void Absorb(Node& node);
 
+  // A value of the type of `original`, for an emitted node to make.
+  ValueId AddValueLike(ValueId original, std::string_view role);
   // Constants that are named after the node on offer.
   ValueId AddConstant(std::string_view role, ConstantPtr constant);
   ValueId AddScalar(DataType type, double value);
@@ -97,7 +103,7 @@ class Rewriter {
 
   // Gives `node` a new output, and returns its old one for an emitted node to make. Nothing up to
   // the node on offer may read that.
-  ValueId Retire(const Node& node);
+  ValueId Retire(const Node& node, size_t output = 0);
   // Has the graph list a new value in place of `id`, and returns it for an emitted node to make.
   ValueId TakeOverOutput(ValueId id);
 
@@ -106,7 +112,7 @@ class Rewriter {
 
  private:
   Rewriter(Model& model, Types types);
-  void Visit(Graph& graph, std::span<const Rule> rules);
+  void VisitGraph(Graph& graph, Visitor rule);
   bool IsOnOffer(const Node& node) const;
   void RecordMaker(Node& node);
   ValueId AddValue(Value value);
@@ -131,6 +137,9 @@ class Rewriter {
   std::vector<Place> makers_;
   std::vector<std::vector<Place>> readers_;
 };
+
+// At any depth.
+bool HasNode(const Graph& graph, std::initializer_list<std::string_view> op_types);
 
 // A node without outputs, in the newest version of its operator.
 Node MakeNode(std::string_view op_type, std::vector<ValueId> inputs, Attributes attributes = {});

@@ -10,6 +10,7 @@
 #include "core/framework/evaluate.h"
 #include "core/framework/low_peak_order.h"
 #include "core/graph/writer.h"
+#include "core/optimizer/cpu_arrangement.h"
 #include "core/optimizer/optimizer.h"
 #include "core/optimizer/variants.h"
 #include "core/providers/cpu/cpu_provider.h"
@@ -21,7 +22,8 @@ namespace {
 
 constexpr std::string_view kLoading = "loading the model";
 
-absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options) {
+absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& options,
+                     bool has_device) {
   const OptimizerOptions optimizer = {
       .fold_constants = options.optimization_level >= OptimizationLevel::kBasic,
       .fuse = options.optimization_level >= OptimizationLevel::kAll,
@@ -33,8 +35,11 @@ absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& optio
           },
       .ops = ops};
   TENON_RETURN_IF_ERROR(Optimize(model, optimizer));
-  if (options.optimized_model_filepath.empty()) return absl::OkStatus();
-  return WriteModel(WithoutVariants(model), options.optimized_model_filepath);
+  if (!options.optimized_model_filepath.empty()) {
+    TENON_RETURN_IF_ERROR(WriteModel(WithoutVariants(model), options.optimized_model_filepath));
+  }
+  if (optimizer.fuse && !has_device) ArrangeForCpu(model);
+  return absl::OkStatus();
 }
 
 // All that decides what loading makes. Empty if that is not to be shared.
@@ -98,7 +103,7 @@ absl::Status ResidentModel::Read(Model& model, const SessionOptions& options,
     TENON_ASSIGN_OR_RETURN(device, LoadDeviceProvider(*settings.device));
   }
   TENON_ASSIGN_OR_RETURN(const OpSet ops, cpu::OpSetWith(options.custom_ops));
-  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options));
+  TENON_RETURN_IF_ERROR(Rewrite(model, ops, options, device != nullptr));
 
   Claim claim(settings.budgets);
   TENON_ASSIGN_OR_RETURN(LoadedModel loaded, LoadModel(model, ops, CpuProvider(), device.get(),

@@ -59,8 +59,8 @@ inline std::string TextOf(const Trial& trial) {
     absl::StrAppend(out, feed.second.type(), "[] ", feed.first);
   };
   return absl::StrCat(
-      "<opset_import: [\"\": ", trial.opset, "]> g (", absl::StrJoin(FeedsOf(trial), ", ", declare),
-      ") => (", trial.outputs, R"() <
+      "<opset_import: [\"\": ", trial.opset, ", \"com.microsoft\": 1]> g (",
+      absl::StrJoin(FeedsOf(trial), ", ", declare), ") => (", trial.outputs, R"() <
       float zero = {0}, float half = {0.5}, float one = {1}, float two = {2}, float eps = {0.01},
       float lowest = {-3.4028234e38}, int64[1] i0 = {0}, int64[1] i1 = {1}, int64[1] i2 = {2},
       int64[1] i3 = {3}, int64[1] i4 = {4}, int64[1] last = {-1},

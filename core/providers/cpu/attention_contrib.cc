@@ -282,8 +282,8 @@ class ProjectedAttentionKernel : public OpKernel<ProjectedAttentionOp> {
     params.shape = {1, context.inputs[0].shape.Product(0, 2), weights[1], weights[0]};
     params.gemm.reset();
     if (params.shape.m > 0) {
-      params.gemm = Gemm(routines_, params.shape, packed_ ? Weights::kB : Weights::kNeither,
-                         FusedActivation::kNone, context.threads);
+      params.gemm = Gemm(routines_, params.shape, {packed_ ? Weights::kB : Weights::kNeither},
+                         context.threads);
       params.gemm_offset = ReserveScratch(context, params.gemm->scratch_bytes());
     }
     params.projection_offset =

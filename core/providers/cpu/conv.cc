@@ -1,17 +1,25 @@
 #include "core/ops/conv.h"
 
 #include <algorithm>
-#include <variant>
+#include <optional>
 
 #include "core/common/dispatch.h"
 #include "core/providers/cpu/gemm.h"
 #include "core/providers/cpu/in_float.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/plane_blocks.h"
-#include "core/providers/cpu/winograd.h"
+#include "core/providers/cpu/window_simd.h"
 
 namespace tenon::cpu {
 namespace {
+
+struct ConvOperands {
+  std::span<const float> input;
+  const float* filters;
+  const float* bias;      // Optional.
+  const float* residual;  // Optional. May be the output.
+  float* output;
+};
 
 template <typename T>
 const T* BiasOf(Args inputs) {
@@ -22,14 +30,12 @@ const T* BiasOf(Args inputs) {
 // [channels * taps, outputs], which is that part of an NCHW output as it stands. The patches exist
 // only as the block that a thread has just packed.
 //
-// Most 3x3 convolutions take Winograd's shorter way to that result. A depthwise one would fill one
-// row of each tile, so it slides its windows directly.
+// A depthwise convolution would fill one row of each tile, so it slides its windows directly.
 class FloatConvKernel : public Kernel {
  public:
-  FloatConvKernel(const ConvOp& op, const ConvRoutines& routines, const Weight* packed_filters)
+  FloatConvKernel(const ConvOp& op, const Weight* packed_filters)
       : Kernel(packed_filters ? KernelTraits{.packed_inputs = {1}} : KernelTraits()),
         op_(op),
-        routines_(routines),
         packed_filters_(packed_filters) {}
 
   static bool IsDepthwise(const Dims& weights, int64_t groups) {
@@ -37,7 +43,7 @@ class FloatConvKernel : public Kernel {
   }
 
   absl::Status Prepare(PrepareContext& context) const override {
-    auto& [conv, method] = context.params<Params>();
+    auto& [conv, gemm] = context.params<Params>();
     TENON_ASSIGN_OR_RETURN(conv, op_.Geometry(context.inputs));
     if (!FitsWindowRoutines(conv.window)) {
       return NotImplemented("a channel of input ", context.inputs[0].shape,
@@ -45,27 +51,21 @@ class FloatConvKernel : public Kernel {
     }
     // Padding alone can give an empty input some outputs. They are just the bias.
     const bool empty = context.inputs[0].size() == 0;
-    if (!empty && IsDepthwise(context.inputs[1].shape, conv.groups)) {
-      method = Depthwise();
-    } else if (!empty && packed_filters_ && Winograd::Suits(conv)) {
-      context.scratch_bytes =
-          method.emplace<Winograd>(routines_, conv, op_.activation(), context.threads)
-              .scratch_bytes();
-    } else {
-      const GemmShape shape = {.count = conv.batch * conv.groups,
-                               .m = conv.filters,
-                               .n = conv.window.output_size(),
-                               .k = empty ? 0 : conv.channels * conv.window.taps()};
-      const Gemm gemm(*routines_.gemm, shape, packed_filters_ ? Weights::kA : Weights::kNeither,
-                      op_.activation(), context.threads);
-      context.scratch_bytes = gemm.scratch_bytes();
-      method = gemm;
-    }
+    gemm.reset();
+    if (!empty && IsDepthwise(context.inputs[1].shape, conv.groups)) return absl::OkStatus();
+    const GemmShape shape = {.count = conv.batch * conv.groups,
+                             .m = conv.filters,
+                             .n = conv.window.output_size(),
+                             .k = empty ? 0 : conv.channels * conv.window.taps()};
+    const GemmOptions options = {packed_filters_ ? Weights::kA : Weights::kNeither,
+                                 op_.activation()};
+    context.scratch_bytes =
+        gemm.emplace(products_, shape, options, context.threads).scratch_bytes();
     return absl::OkStatus();
   }
 
   absl::Status Compute(const ComputeContext& context) const override {
-    const auto& [conv, method] = context.params<Params>();
+    const auto& [conv, gemm] = context.params<Params>();
     const Tensor& x = context.inputs[0];
     const ConvOperands operands = {
         .input = std::span(x.as<const float>(), x.size()),
@@ -73,9 +73,7 @@ class FloatConvKernel : public Kernel {
         .bias = BiasOf<float>(context.inputs),
         .residual = context.inputs.has(3) ? context.inputs[3].as<float>() : nullptr,
         .output = context.outputs[0].as<float>()};
-    if (const auto* winograd = std::get_if<Winograd>(&method)) {
-      winograd->Run(*context.threads, context.scratch, operands);
-    } else if (const auto* gemm = std::get_if<Gemm>(&method)) {
+    if (gemm) {
       MultiplyPatches(context, conv, operands, *gemm);
     } else {
       SlideWindows(context, conv, operands);
@@ -84,19 +82,18 @@ class FloatConvKernel : public Kernel {
   }
 
  private:
-  struct Depthwise {};
   struct Params {
     ConvGeometry conv;
-    std::variant<Depthwise, Gemm, Winograd> method;
+    std::optional<Gemm> gemm;  // Empty if it is depthwise.
   };
 
   void SlideWindows(const ComputeContext& context, const ConvGeometry& conv,
                     const ConvOperands& operands) const {
     ForEachPlaneBlock(context, conv.window, [&](const PlaneBlock& block) {
-      routines_.window->depthwise(block, conv.groups, operands.filters, operands.bias);
+      windows_.depthwise(block, conv.groups, operands.filters, operands.bias);
       for (int64_t plane = block.planes.begin; plane < block.planes.end; ++plane) {
         float* outputs = block.output + plane * conv.window.output_size() + block.outputs.begin;
-        routines_.gemm->activate(op_.activation(), outputs, block.outputs.size());
+        products_.activate(op_.activation(), outputs, block.outputs.size());
       }
     });
   }
@@ -119,8 +116,8 @@ class FloatConvKernel : public Kernel {
           .residual = operands.residual ? operands.residual + first_output : nullptr};
     };
     const auto pack_patches = [&](int64_t index, IndexRange rows, IndexRange columns, float* to) {
-      routines_.window->pack_patches(window, operands.input, index * conv.channels, rows, columns,
-                                     routines_.gemm->panel_width, to);
+      windows_.pack_patches(window, operands.input, index * conv.channels, rows, columns,
+                            products_.panel_width, to);
     };
     // The patches of a pointwise convolution are its input.
     const bool pointwise = std::ranges::all_of(window.axes, &WindowAxis::is_identity);
@@ -129,7 +126,8 @@ class FloatConvKernel : public Kernel {
   }
 
   const ConvOp& op_;
-  ConvRoutines routines_;
+  const GemmRoutines& products_ = ChooseGemmRoutines();
+  const WindowRoutines& windows_ = ChooseWindowRoutines();
   const Weight* packed_filters_;  // Null if they are not constant, or depthwise.
 };
 
@@ -183,9 +181,8 @@ class DoubleConvKernel : public Kernel {
 KernelOr MakeConv(const KernelInfo& info) {
   const auto& op = info.op_as<ConvOp>();
   const DataType type = info.input_type(0);
-  const ConvRoutines routines;
   if (type == DataType::kFloat16 || type == DataType::kBFloat16) {
-    return InFloat(std::make_unique<FloatConvKernel>(op, routines, nullptr), type);
+    return InFloat(std::make_unique<FloatConvKernel>(op, nullptr), type);
   }
   if (type != DataType::kFloat32) {
     return Dispatch(TypeList<double>(), type,
@@ -200,9 +197,10 @@ KernelOr MakeConv(const KernelInfo& info) {
                                .rows = w->shape().Product(1, w->shape().size()),
                                .columns = w->shape()[0] / op.groups(),
                                .width = kTileRows};
-    packed_filters = PackWeights(*routines.gemm, *w, shape, /*transposed=*/true, info.weights);
+    packed_filters =
+        PackWeights(ChooseGemmRoutines(), *w, shape, /*transposed=*/true, info.weights);
   }
-  return NewKernel<FloatConvKernel>(op, routines, packed_filters);
+  return NewKernel<FloatConvKernel>(op, packed_filters);
 }
 
 }  // namespace

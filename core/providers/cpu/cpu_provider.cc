@@ -17,13 +17,13 @@ class Cpu final : public Provider {
 
  private:
   KernelTable kernels_ = {
-      ActivationKernels(),    ArithmeticKernels(), AttentionKernels(), CastKernels(),
-      ClassicalKernels(),     ConvKernels(),       FoldKernels(),      GenerateKernels(),
-      GuardKernels(),         IndexingKernels(),   LayoutKernels(),    MatmulKernels(),
-      NormalizationKernels(), PoolKernels(),       QuantizedKernels(), RandomKernels(),
-      RecurrentKernels(),     ReduceKernels(),     ReshapeKernels(),   ResizeKernels(),
-      RotaryKernels(),        SamplingKernels(),   SelectionKernels(), SequenceKernels(),
-      SignalKernels(),        TextKernels()};
+      ActivationKernels(),   ArithmeticKernels(),    AttentionKernels(), CastKernels(),
+      ChannelsLastKernels(), ClassicalKernels(),     ConvKernels(),      FoldKernels(),
+      GenerateKernels(),     GuardKernels(),         IndexingKernels(),  LayoutKernels(),
+      MatmulKernels(),       NormalizationKernels(), PoolKernels(),      QuantizedKernels(),
+      RandomKernels(),       RecurrentKernels(),     ReduceKernels(),    ReshapeKernels(),
+      ResizeKernels(),       RotaryKernels(),        SamplingKernels(),  SelectionKernels(),
+      SequenceKernels(),     SignalKernels(),        TextKernels()};
 };
 
 }  // namespace

@@ -6,6 +6,8 @@
 #include <utility>
 #include <vector>
 
+#include "core/providers/cpu/cache.h"
+
 namespace tenon::cpu {
 namespace {
 
@@ -14,19 +16,42 @@ struct BlockLimits {
   int64_t columns;
 };
 
-// The factor that the inner loop sweeps must stay in the second-level cache. That is A when B is a
-// weight. Otherwise it is B, which each row block packs anew, so rows are split only for threads.
-constexpr BlockLimits kLimitsForSweptA = {.rows = 22 * kTileRows, .columns = 64};
+// The factor that the inner loop sweeps must stay in the second-level cache. Unless B is a weight,
+// that is B, which each row block packs anew, so rows are split only for threads.
 constexpr BlockLimits kLimitsForSweptB = {.rows = 700 * kTileRows, .columns = 128};
+
+// Rows of a thousand floats fill the cache. Each block of columns gathers its A anew.
+BlockLimits LimitsForSweptA(bool gathers_a) {
+  return {.rows = RoundUp(CacheBytes() / 4096, kTileRows), .columns = gathers_a ? 256 : 64};
+}
+
+// From [channels, taps] to [taps, channels], in each line of the size of `room`.
+void PutChannelsLast(std::span<float> lines, int64_t taps, std::span<float> room) {
+  const int64_t channels = std::ssize(room) / taps;
+  for (size_t line = 0; line < lines.size(); line += room.size()) {
+    std::copy_n(&lines[line], room.size(), room.begin());
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      float* const to = &lines[line + tap * channels];
+      for (int64_t channel = 0; channel < channels; ++channel) {
+        to[channel] = room[channel * taps + tap];
+      }
+    }
+  }
+}
 
 }  // namespace
 
-Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-           FusedActivation activation, int threads, bool residual_after_activation)
-    : routines_(&routines), shape_(shape), weights_(weights), activation_(activation) {
-  const bool sums_apart = residual_after_activation && activation != FusedActivation::kNone;
-  BlockLimits limits = weights == Weights::kB || sums_apart ? kLimitsForSweptA : kLimitsForSweptB;
-  if (StreamsWeights(weights, shape.m)) {
+Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, const GemmOptions& options,
+           int threads)
+    : routines_(&routines),
+      shape_(shape),
+      weights_(options.weights),
+      activation_(options.activation) {
+  const bool sums_apart =
+      options.residual_after_activation && activation_ != FusedActivation::kNone;
+  BlockLimits limits =
+      weights_ == Weights::kB || sums_apart ? LimitsForSweptA(options.gathers_a) : kLimitsForSweptB;
+  if (StreamsWeights(weights_, shape.m)) {
     // A block of one tile reads each of its panels from end to end, through all the depth blocks.
     limits.columns = PanelsAbreast(shape.m) * routines.panel_width;
   }
@@ -34,7 +59,8 @@ Gemm::Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights
   if (shape.k > 0) {
     depth_block_size_ = DivideRoundingUp(shape.k, DivideRoundingUp(shape.k, kMaxBlockDepth));
   }
-  if (weights != Weights::kB) packed_block_size_ = grid_.block_columns() * depth_block_size_;
+  if (weights_ != Weights::kB) packed_block_size_ = grid_.block_columns() * depth_block_size_;
+  if (options.gathers_a) packed_block_size_ = grid_.block_rows() * kMaxBlockDepth;
   if (sums_apart) sums_size_ = grid_.block_rows() * grid_.block_columns();
 }
 
@@ -93,6 +119,10 @@ void Gemm::MultiplyBlock(GemmBlock block, const BlockGrid::Block& part, const Pr
       block.a = {strips + begin * kTileRows, 1, kTileRows};
       block.a_strip_stride = k * kTileRows;
       block.next_weights = end < k ? strips + end * kTileRows : nullptr;
+    } else if (weights_ == Weights::kB && packer != nullptr) {
+      (*packer)(index, rows, {begin, end}, packed);
+      block.a = {packed, block.depth, 1};
+      block.a_strip_stride = block.depth * kTileRows;
     } else {
       block.a = product.a.From(rows.begin, begin);
       block.a_strip_stride = product.a.row_stride * kTileRows;
@@ -132,16 +162,19 @@ const Weight* PackWeights(const GemmRoutines& routines, const Constant& constant
       RoundUp(DivideRoundingUp(kReadChunkBytes / sizeof(float), std::max<int64_t>(line_size, 1)),
               transposed ? shape.width : 1);
   const size_t chunk_size = std::min(chunk_lines, lines) * line_size;
+  const size_t room_size = shape.taps > 1 ? line_size : 0;
   const auto pack = [=, &routines, &constant](std::byte* bytes) -> absl::Status {
     if (constant.size() == 0) return absl::OkStatus();
     std::vector<float> chunk(chunk_size);
+    std::vector<float> room(room_size);
     for (int64_t matrix = 0; matrix < shape.count; ++matrix) {
       float* panels = reinterpret_cast<float*>(bytes) + matrix * shape.matrix_size();
       for (int64_t line = 0; line < lines; line += chunk_lines) {
         const int64_t count = std::min(chunk_lines, lines - line);
-        TENON_RETURN_IF_ERROR(
-            constant.Read((matrix * lines + line) * line_size * sizeof(float),
-                          std::as_writable_bytes(std::span(chunk).first(count * line_size))));
+        const std::span<float> read = std::span(chunk).first(count * line_size);
+        TENON_RETURN_IF_ERROR(constant.Read((matrix * lines + line) * line_size * sizeof(float),
+                                            std::as_writable_bytes(read)));
+        if (shape.taps > 1) PutChannelsLast(read, shape.taps, room);
         if (transposed) {
           routines.pack({chunk.data(), 1, line_size}, shape.rows, count, shape.width, panel_stride,
                         panels + line * shape.rows);
@@ -153,10 +186,10 @@ const Weight* PackWeights(const GemmRoutines& routines, const Constant& constant
     }
     return absl::OkStatus();
   };
-  const std::string format =
-      absl::StrCat(shape.count, transposed ? " transposed" : "", " in panels of ", shape.width);
+  const std::string format = absl::StrCat(shape.count, transposed ? " transposed" : "",
+                                          " in panels of ", shape.width, " by ", shape.taps);
   const size_t bytes = shape.count * shape.matrix_size() * sizeof(float);
-  return store.Packed(constant, format, bytes, chunk_size * sizeof(float), pack);
+  return store.Packed(constant, format, bytes, (chunk_size + room_size) * sizeof(float), pack);
 }
 
 }  // namespace tenon::cpu

@@ -12,7 +12,7 @@
 
 namespace tenon::cpu {
 
-// C = activation(bias + A * B) + residual, unless the Gemm is made to activate the residual too. Of
+// C = activation(bias + A * B + residual), unless the options put the residual last. Of
 // a factor that is a weight, only `data` counts.
 struct Product {
   MatrixView a;
@@ -20,6 +20,13 @@ struct Product {
   MatrixView bias;                  // Optional. Its column stride is 0 or 1.
   float* c;                         // Dense.
   const float* residual = nullptr;  // Dense; optional. May be C itself.
+};
+
+struct GemmOptions {
+  Weights weights = Weights::kNeither;
+  FusedActivation activation = FusedActivation::kNone;
+  bool residual_after_activation = false;
+  bool gathers_a = false;  // Whether a Packer makes A. B must then be a weight.
 };
 
 // The schedule for one shape. Results are the same to the bit under every schedule.
@@ -31,22 +38,23 @@ class Gemm {
 
   // Gives the product with this number.
   using Products = absl::FunctionRef<Product(int64_t index)>;
-  // Packs part of one product's B, in panels that lie rows.size() * panel_width apart.
+  // Packs part of one product's B, in panels that lie rows.size() * panel_width apart. If B is a
+  // weight, it makes a dense part of A instead.
   using Packer =
       absl::FunctionRef<void(int64_t index, IndexRange rows, IndexRange columns, float* panels)>;
 
   Gemm() = default;
-  Gemm(const GemmRoutines& routines, const GemmShape& shape, Weights weights,
-       FusedActivation activation, int threads, bool residual_after_activation = false);
+  Gemm(const GemmRoutines& routines, const GemmShape& shape, const GemmOptions& options,
+       int threads);
 
   size_t scratch_bytes() const { return grid_.workers() * worker_size() * sizeof(float); }
 
-  // With a `packer`, B need not exist as a matrix, and Product::b is ignored.
+  // The factor that a `packer` makes need not exist as a matrix.
   void Run(ThreadPool& threads, std::byte* scratch, Products products,
            const Packer* packer = nullptr) const;
 
  private:
-  // Floats of scratch for each thread: one packed block of B, then one block of sums.
+  // Floats of scratch for each thread: one packed block of a factor, then one block of sums.
   int64_t worker_size() const { return packed_block_size_ + sums_size_; }
 
   void ComputeBlock(const BlockGrid::Block& part, const Product& product, const Packer* packer,
@@ -72,6 +80,8 @@ struct PackedShape {
   int64_t rows;
   int64_t columns;
   int64_t width;
+  // If more, a transposed constant holds [channels, taps] where the rows are [taps, channels].
+  int64_t taps = 1;
 
   int64_t matrix_size() const { return rows * RoundUp(columns, width); }
   // Of an element of the first matrix.

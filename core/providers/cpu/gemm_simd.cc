@@ -5,7 +5,6 @@
 #include <utility>
 
 #include "core/common/shape.h"
-#include "core/providers/cpu/winograd_simd.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/providers/cpu/gemm_simd.cc"
@@ -41,9 +40,6 @@ HWY_INLINE void Prefetch(uintptr_t address) {
   __builtin_prefetch(reinterpret_cast<const void*>(address), 0, 2);
 }
 
-// Keeps NaN, which Max may not.
-HWY_INLINE V Rectify(V x) { return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(d)), x); }
-
 template <FusedActivation kActivation>
 HWY_INLINE V ActivateVector(V x) {
   if constexpr (kActivation == FusedActivation::kRelu) return Rectify(x);
@@ -52,14 +48,12 @@ HWY_INLINE V ActivateVector(V x) {
 }
 
 template <FusedActivation kActivation>
-void ActivateAll(float* values, int64_t count) {
-  int64_t i = 0;
-  for (; i + kLanes <= count; i += kLanes) {
-    hn::StoreU(ActivateVector<kActivation>(hn::LoadU(d, values + i)), d, values + i);
-  }
-  if (const int64_t rest = count - i; rest > 0) {
-    hn::StoreN(ActivateVector<kActivation>(hn::LoadN(d, values + i, rest)), d, values + i, rest);
-  }
+TENON_INTERLEAVE void ActivateAll(float* values, int64_t count) {
+  ForEachVectorInterleaved(
+      d, count,
+      [=](int64_t i, auto part)
+          HWY_ATTR { return ActivateVector<kActivation>(part.Load(d, values + i)); },
+      [=](int64_t i, auto part, V result) HWY_ATTR { part.Store(result, d, values + i); });
 }
 
 void Activate(FusedActivation activation, float* values, int64_t count) {
@@ -208,6 +202,9 @@ HWY_INLINE void MultiplyColumns(const Tile& tile, int64_t rows, int64_t columns)
   }
 }
 
+// A last panel of at most this many columns is done a column at a time.
+constexpr int64_t kLoneColumns = 2;
+
 // A last column or two, as in a plane of 7x7, would leave most lanes idle. If A is packed, its rows
 // go in the lanes instead.
 void MultiplyColumn(const Tile& tile, int64_t rows, int64_t column) {
@@ -281,9 +278,6 @@ TileRoutine WholeTileRoutine(const Tile& tile) {
   if (tile.a.column_stride == 1) return MultiplyTile<kTileRows, kPanelVectors, 1, 1>;
   if (tile.a.row_stride == 1 && tile.a.column_stride == kTileRows) {
     return MultiplyTile<kTileRows, kPanelVectors, 1, kTileRows>;
-  }
-  if (tile.a.row_stride == 1 && tile.a.column_stride == kWinogradFilterStride) {
-    return MultiplyTile<kTileRows, kPanelVectors, 1, kWinogradFilterStride>;
   }
   return MultiplyTile<kTileRows, kPanelVectors>;
 }

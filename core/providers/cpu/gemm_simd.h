@@ -16,9 +16,6 @@ namespace tenon::cpu {
 // Rows of C that are held in registers at once.
 inline constexpr int64_t kTileRows = 6;
 
-// A last panel of at most this many columns costs no more than they do, if A is a weight.
-inline constexpr int64_t kLoneColumns = 2;
-
 struct MatrixView {
   const float* data = nullptr;
   int64_t row_stride = 0;

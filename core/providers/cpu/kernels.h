@@ -11,6 +11,7 @@ std::span<const KernelRow> ActivationKernels();
 std::span<const KernelRow> ArithmeticKernels();
 std::span<const KernelRow> AttentionKernels();
 std::span<const KernelRow> CastKernels();
+std::span<const KernelRow> ChannelsLastKernels();
 std::span<const KernelRow> ClassicalKernels();
 std::span<const KernelRow> ConvKernels();
 std::span<const KernelRow> FoldKernels();

@@ -10,6 +10,7 @@
 #include "core/providers/cpu/converter.h"
 #include "core/providers/cpu/determinant.h"
 #include "core/providers/cpu/gemm.h"
+#include "core/providers/cpu/gemm_bfloat16_simd.h"
 #include "core/providers/cpu/in_float.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/tied_weights.h"
@@ -80,10 +81,11 @@ class FloatMatMulKernel : public Kernel {
     auto& params = context.params<Params>();
     TENON_ASSIGN_OR_RETURN(params.layout, LayOut(op_, context.inputs));
     const MatMulGeometry& g = params.layout.geometry;
-    params.gemm =
-        Gemm(routines_, {g.batch.Product(), g.m, g.n, g.k},
-             packed_b_ ? Weights::kB : Weights::kNeither, op_.activation(), context.threads,
-             /*residual_after_activation=*/context.inputs.has(3));
+    params.gemm = Gemm(routines_, {g.batch.Product(), g.m, g.n, g.k},
+                       {.weights = packed_b_ ? Weights::kB : Weights::kNeither,
+                        .activation = op_.activation(),
+                        .residual_after_activation = context.inputs.has(3)},
+                       context.threads);
     context.scratch_bytes = params.gemm.scratch_bytes();
     return absl::OkStatus();
   }
@@ -157,6 +159,74 @@ class FloatMatMulKernel : public Kernel {
   const Weight* packed_b_;  // May be null.
 };
 
+// A and B are bfloat16; C and the result are float. A's rows are first copied into whole pairs.
+class BFloat16MatMulKernel : public Kernel {
+ public:
+  BFloat16MatMulKernel(const MatMulOp& op, const BFloat16Routines& routines)
+      : op_(op), routines_(routines) {}
+
+  absl::Status Prepare(PrepareContext& context) const override {
+    auto& params = context.params<Params>();
+    TENON_ASSIGN_OR_RETURN(params.layout, LayOut(op_, context.inputs));
+    const MatMulGeometry& g = params.layout.geometry;
+    const GemmShape shape = {g.batch.Product(), g.m, g.n, DivideRoundingUp(g.k, 2)};
+    params.gemm = Gemm(routines_.gemm, shape, {}, context.threads);
+    params.pairs = shape.k;
+    params.a_bytes = RoundUp(shape.count * g.m * shape.k * sizeof(float), kHostAlignment);
+    context.scratch_bytes = params.a_bytes + params.gemm.scratch_bytes();
+    return absl::OkStatus();
+  }
+
+  absl::Status Compute(const ComputeContext& context) const override {
+    const auto& params = context.params<Params>();
+    const MatMulGeometry& g = params.layout.geometry;
+    CopyA(context);
+    const auto* const a = reinterpret_cast<const float*>(context.scratch);
+    const auto product = [&](int64_t index) {
+      return Product{.a = {a + index * g.m * params.pairs, params.pairs, 1},
+                     .bias = {AddendOf<float>(op_, context.inputs), g.c.row, g.c.column},
+                     .c = context.outputs[0].as<float>() + index * g.m * g.n};
+    };
+    const auto pack = [&](int64_t index, IndexRange pairs, IndexRange columns, float* panels) {
+      const int64_t corner = params.layout.batches.OffsetsAt(index)[1] + 2 * pairs.begin * g.b.row +
+                             columns.begin * g.b.column;
+      routines_.pack(context.inputs[1].as<uint16_t>() + corner, g.b.row, g.b.column,
+                     std::min(2 * pairs.end, g.k) - 2 * pairs.begin, columns.size(), panels);
+    };
+    const Gemm::Packer packer = pack;
+    params.gemm.Run(*context.threads, context.scratch + params.a_bytes, product, &packer);
+    return absl::OkStatus();
+  }
+
+ private:
+  struct Params {
+    Layout layout;
+    Gemm gemm;
+    int64_t pairs;  // In a row of A.
+    size_t a_bytes;
+  };
+
+  static void CopyA(const ComputeContext& context) {
+    const auto& params = context.params<Params>();
+    const MatMulGeometry& g = params.layout.geometry;
+    if (g.k == 0) return;
+    const auto copy_rows = [&](int64_t begin, int64_t end, int /*worker*/) {
+      for (int64_t row = begin; row < end; ++row) {
+        const uint16_t* const from = context.inputs[0].as<uint16_t>() +
+                                     params.layout.batches.OffsetsAt(row / g.m)[0] +
+                                     row % g.m * g.a.row;
+        auto* const to = reinterpret_cast<uint16_t*>(context.scratch) + row * 2 * params.pairs;
+        to[2 * params.pairs - 1] = 0;
+        for (int64_t i = 0; i < g.k; ++i) to[i] = from[i * g.a.column];
+      }
+    };
+    context.threads->ForRanges(g.batch.Product() * g.m, kGrain / g.k, copy_rows);
+  }
+
+  const MatMulOp& op_;
+  const BFloat16Routines& routines_;
+};
+
 template <typename T>
 class PlainMatMulKernel : public Kernel {
  public:
@@ -217,6 +287,10 @@ KernelOr MakeMatMul(const KernelInfo& info) {
   const auto& op = info.op_as<MatMulOp>();
   const DataType type = info.input_type(0);
   if (type == DataType::kFloat32) return NewKernel<FloatMatMulKernel>(op, type, PackFactor(info));
+  if (const BFloat16Routines* routines = ChooseBFloat16Routines();
+      type == DataType::kBFloat16 && routines != nullptr && !IsScaled(op)) {
+    return InFloat(std::make_unique<BFloat16MatMulKernel>(op, *routines), type, /*kept=*/{0, 1});
+  }
   if (type == DataType::kFloat16 || type == DataType::kBFloat16) {
     return InFloat(std::make_unique<FloatMatMulKernel>(op, type, nullptr), type, /*kept=*/{1});
   }

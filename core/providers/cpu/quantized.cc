@@ -6,6 +6,7 @@
 
 #include "core/common/loop_nest.h"
 #include "core/ops/indexing.h"
+#include "core/providers/cpu/cache.h"
 #include "core/providers/cpu/converter.h"
 #include "core/providers/cpu/kernels.h"
 #include "core/providers/cpu/op_kernel.h"
@@ -275,17 +276,22 @@ bool IsPackable(const KernelInfo& info, size_t input) {
   constexpr size_t kMostReaders = 1024;
   if (info.constant(input) == nullptr) return false;
   if (info.readers.empty()) return true;
+  const auto role = [](const Reader& reader) -> std::pair<std::string_view, size_t> {
+    if (reader.node->op_type != "tenon.MatMulNBitsAbreast" || reader.input == 0) {
+      return {reader.node->op_type, reader.input};
+    }
+    return {"com.microsoft.MatMulNBits", (reader.input - 1) % MatMulNBitsOp::kBias + 1};
+  };
   const std::vector<Reader>& readers = info.readers[info.node.inputs[input]];
   return readers.size() <= kMostReaders && std::ranges::all_of(readers, [&](const Reader& reader) {
-           return reader.node != nullptr && reader.node->op_type == info.node.op_type &&
-                  reader.input == input;
+           return reader.node != nullptr && role(reader) == role({&info.node, input});
          });
 }
 
 int64_t RowsPerBlock(int64_t row_bytes) {
-  constexpr int64_t kBlockBytes = 320 << 10;
+  const int64_t block_bytes = CacheBytes() * 5 / 8;
   constexpr int64_t kWholeTiles = 12;  // Of four rows or of six.
-  return std::clamp<int64_t>(kBlockBytes / (row_bytes + 1) / kWholeTiles, 4, 22) * kWholeTiles;
+  return std::clamp<int64_t>(block_bytes / (row_bytes + 1) / kWholeTiles, 4, 22) * kWholeTiles;
 }
 
 std::span<const KernelRow> QuantizedKernels() {
@@ -297,6 +303,7 @@ std::span<const KernelRow> QuantizedKernels() {
       {"QuantizeLinear", MakeOpKernel<LinearQuantizationKernel>},
       {"com.microsoft.GatherBlockQuantized", MakeOpKernel<GatherBlockQuantizedKernel>},
       {"com.microsoft.MatMulNBits", MakeMatMulNBits},
+      {"tenon.MatMulNBitsAbreast", MakeMatMulNBits},
       {"tenon.ScaledAdd", MakeOpKernel<ScaledAddKernel>},
       {"tenon.ScaledConv", MakeIntegerConv},
       {"tenon.ScaledMatMul", MakeIntegerMatMul},

@@ -36,11 +36,14 @@ class PanelPacker {
   // Where each of kWeightInputs starts. The last is null if there are no zero points.
   using Sources = std::array<const std::byte*, kWeightInputs.size()>;
 
-  explicit PanelPacker(const KernelInfo& info)
-      : routines_(ChooseNBitsRoutines(MatrixOf(info).bits)),
+  // For one of the node's matrices.
+  PanelPacker(const KernelInfo& info, int index)
+      : index_(index),
+        routines_(ChooseNBitsRoutines(MatrixOf(info).bits)),
         layout_(MatrixOf(info), ZerosOf(info), routines_.panel_width),
-        scale_type_(info.input_type(kScales)),
-        zero_type_(info.has_input(kZeroPoints) ? info.input_type(kZeroPoints) : DataType::kUint8) {
+        scale_type_(info.input_type(Position(kScales))),
+        zero_type_(layout_.zeros == Zeros::kImplied ? DataType::kUint8
+                                                    : info.input_type(Position(kZeroPoints))) {
     const NBitsMatrix& matrix = layout_.matrix;
     column_bytes_ = {matrix.column_bytes(), matrix.blocks() * BitsPerElement(scale_type_) / 8, 0};
     if (layout_.zeros != Zeros::kImplied) {
@@ -48,6 +51,7 @@ class PanelPacker {
     }
   }
 
+  int Position(int input) const { return MatMulNBitsOp::Position(index_, input); }
   const NBitsRoutines& routines() const { return routines_; }
   const NBitsLayout& layout() const { return layout_; }
 
@@ -72,8 +76,8 @@ class PanelPacker {
 
   // All the panels, of constants whose shapes have been checked.
   const Weight* PackConstants(const KernelInfo& info) const {
-    const std::array constants = {info.constant(kB), info.constant(kScales),
-                                  info.constant(kZeroPoints)};
+    const std::array constants = {info.constant(Position(kB)), info.constant(Position(kScales)),
+                                  info.constant(Position(kZeroPoints))};
     const int64_t n = layout_.matrix.n;
     const int64_t width = layout_.width;
     const int64_t chunk_columns =
@@ -100,7 +104,7 @@ class PanelPacker {
     for (size_t i = 0; i < constants.size() && constants[i] != nullptr; ++i) {
       staging_bytes +=
           chunk_columns * column_bytes_[i] + (i > 0 ? constants[i]->working_bytes() : 0);
-      absl::StrAppend(&format, " ", info.node.inputs[kWeightInputs[i]]);
+      absl::StrAppend(&format, " ", info.node.inputs[Position(kWeightInputs[i])]);
     }
     return info.weights.Packed(*constants[0], format,
                                DivideRoundingUp(n, width) * layout_.panel_bytes, staging_bytes,
@@ -108,13 +112,14 @@ class PanelPacker {
   }
 
  private:
-  static const NBitsMatrix& MatrixOf(const KernelInfo& info) {
-    return info.op_as<MatMulNBitsOp>().matrix();
+  const NBitsMatrix& MatrixOf(const KernelInfo& info) const {
+    return info.op_as<MatMulNBitsOp>().matrices()[index_];
   }
 
-  static Zeros ZerosOf(const KernelInfo& info) {
-    if (!info.has_input(kZeroPoints)) return Zeros::kImplied;
-    return info.input_type(kZeroPoints) == DataType::kUint8 ? Zeros::kBytes : Zeros::kFloats;
+  Zeros ZerosOf(const KernelInfo& info) const {
+    if (!info.has_input(Position(kZeroPoints))) return Zeros::kImplied;
+    return info.input_type(Position(kZeroPoints)) == DataType::kUint8 ? Zeros::kBytes
+                                                                      : Zeros::kFloats;
   }
 
   void PackFloats(DataType type, const std::byte* from, int64_t columns, std::byte* to) const {
@@ -129,6 +134,7 @@ class PanelPacker {
     }
   }
 
+  int index_;
   const NBitsRoutines& routines_;
   NBitsLayout layout_;
   DataType scale_type_;
@@ -138,15 +144,15 @@ class PanelPacker {
   Converter from_bfloat16_{DataType::kBFloat16, DataType::kFloat32};
 };
 
+// Several matrices are one product, in whose columns each starts a new panel.
 class MatMulNBitsKernel final : public Kernel {
  public:
-  MatMulNBitsKernel(const KernelInfo& info, bool packs)
-      : Kernel({.packed_inputs = packs ? InputSet{kB, kScales, kZeroPoints} : InputSet()}),
-        packer_(info),
-        routines_(packer_.routines()),
-        layout_(packer_.layout()),
+  MatMulNBitsKernel(const KernelInfo& info, InputSet packed)
+      : Kernel({.packed_inputs = packed}),
+        matrices_(MatricesOf(info, !packed.empty())),
+        routines_(matrices_[0].packer.routines()),
+        layout_(matrices_[0].packer.layout()),
         gemm_(ChooseGemmRoutines()),
-        panels_(packs ? packer_.PackConstants(info) : nullptr),
         to_float_(info.input_type(kA), DataType::kFloat32),
         from_float_(DataType::kFloat32, info.input_type(kA)),
         allows_integers_(info.op_as<MatMulNBitsOp>().allows_int8_activations()) {}
@@ -154,19 +160,24 @@ class MatMulNBitsKernel final : public Kernel {
   absl::Status Prepare(PrepareContext& context) const override {
     auto& p = context.params<Params>();
     const int64_t k = layout_.matrix.k;
-    const int64_t n = layout_.matrix.n;
+    const int64_t n = matrices_.back().columns.end;
     const bool narrow = to_float_.changes_type();
+    const bool packed = !traits().packed_inputs.empty();
     p.m = context.inputs[kA].size() / k;
     p.method = p.m > kFewRows ? Method::kDecodeOnce : Method::kDecodeForEachRow;
     if (allows_integers_) p.method = Method::kIntegers;
-    // A group of rows then has no one scale.
-    if (context.inputs.has(kBlockIndices)) p.method = Method::kDecodeOnce;
+    int64_t panel_bytes = 0;
+    for (const Matrix& matrix : matrices_) {
+      // A group of rows then has no one scale.
+      if (matrix.Find(context.inputs, kBlockIndices)) p.method = Method::kDecodeOnce;
+      panel_bytes = std::max(panel_bytes, matrix.packer.layout().panel_bytes);
+    }
     const bool integers = p.method == Method::kIntegers;
     const int64_t float_row_bytes = padded_k() * sizeof(float);
     p.copies_a = narrow || (padded_k() != k && p.method != Method::kDecodeOnce);
     p.a_row_bytes = p.copies_a ? float_row_bytes : k * sizeof(float);
     if (integers) p.a_row_bytes = layout_.quantized_row_bytes;
-    const bool in_slabs = p.method == Method::kDecodeOnce && panels_ != nullptr;
+    const bool in_slabs = p.method == Method::kDecodeOnce && packed;
     p.slab_depth = in_slabs ? std::min(kDecodedDepth, k) : k;
     const int64_t swept_bytes = in_slabs ? p.slab_depth * sizeof(float) : p.a_row_bytes;
     p.grid = BlockGrid({1, p.m, n, k}, layout_.width, RowsPerBlock(swept_bytes), kMostBlockColumns,
@@ -177,36 +188,56 @@ class MatMulNBitsKernel final : public Kernel {
       return std::exchange(bytes, bytes + (needed ? RoundUp(size, 64) : 0));
     };
     p.row_offset = reserve(integers && p.copies_a, float_row_bytes);
-    p.panel_offset = reserve(panels_ == nullptr, layout_.panel_bytes);
+    p.panel_offset = reserve(!packed, panel_bytes);
     p.decoded_offset =
         reserve(p.method == Method::kDecodeOnce, kDecodedDepth * gemm_.panel_width * sizeof(float));
     p.c_offset = reserve(narrow, p.grid.block_rows() * p.grid.block_columns() * sizeof(float));
+    p.bias_offset = reserve(narrow, p.grid.block_columns() * sizeof(float));
     p.worker_bytes = std::exchange(bytes, bytes * context.threads);
     p.a_offset = reserve(integers || p.copies_a, p.m * p.a_row_bytes);
-    p.bias_offset = reserve(narrow && context.inputs.has(kBias), n * sizeof(float));
     context.scratch_bytes = bytes;
     return absl::OkStatus();
   }
 
   absl::Status Compute(const ComputeContext& context) const override {
     const auto& p = context.params<Params>();
-    TENON_RETURN_IF_ERROR(CheckBlockIndices(context.inputs));
-    const std::byte* const a = StageRows(context);
-    const float* bias = nullptr;
-    if (context.inputs.has(kBias)) {
-      bias = static_cast<const float*>(to_float_
-                                           .Read(context.inputs[kBias].data, 0, 1, layout_.matrix.n,
-                                                 context.scratch + p.bias_offset)
-                                           .data);
+    for (const Matrix& matrix : matrices_) {
+      TENON_RETURN_IF_ERROR(
+          CheckBlockIndices(matrix.Elements<int32_t>(context.inputs, kBlockIndices)));
     }
+    const std::byte* const a = StageRows(context);
     p.grid.ForEach(*context.threads, [&](const BlockGrid::Block& block, int worker) {
-      MultiplyBlock(context, block, a, bias, context.scratch + worker * p.worker_bytes);
+      for (const Matrix& matrix : matrices_) {
+        const auto [first, end] = matrix.columns;
+        const IndexRange columns = {std::max(block.columns.begin, first) - first,
+                                    std::min(block.columns.end, end) - first};
+        if (columns.size() <= 0) continue;
+        MultiplyBlock(context, matrix, block.rows, columns, a,
+                      context.scratch + worker * p.worker_bytes);
+      }
     });
     return absl::OkStatus();
   }
 
  private:
   enum class Method { kIntegers, kDecodeForEachRow, kDecodeOnce };
+
+  struct Matrix {
+    // Null if it is omitted.
+    const Tensor* Find(Args inputs, int input) const {
+      return inputs.has(packer.Position(input)) ? &inputs[packer.Position(input)] : nullptr;
+    }
+    template <typename T>
+    const T* Elements(Args inputs, int input) const {
+      const Tensor* tensor = Find(inputs, input);
+      return tensor != nullptr ? tensor->as<T>() : nullptr;
+    }
+
+    PanelPacker packer;
+    int output;
+    IndexRange columns;    // Among those of all.
+    const Weight* panels;  // May be null.
+  };
 
   struct Params {
     int64_t m;
@@ -217,22 +248,37 @@ class MatMulNBitsKernel final : public Kernel {
     BlockGrid grid;
 
     // Each worker's part of the scratch comes first. It has those of these that are needed: a row
-    // of A as floats, a panel, some of its rows as floats, and a block of the result as floats.
+    // of A as floats, a panel, some of its rows as floats, and a block of the result and of the
+    // bias as floats.
     int64_t row_offset;
     int64_t panel_offset;
     int64_t decoded_offset;
     int64_t c_offset;
+    int64_t bias_offset;
     int64_t worker_bytes;
     int64_t a_offset;
-    int64_t bias_offset;
   };
+
+  static std::vector<Matrix> MatricesOf(const KernelInfo& info, bool packs) {
+    std::vector<Matrix> matrices;
+    for (int i = 0; i < std::ssize(info.node.outputs); ++i) {
+      const PanelPacker packer(info, i);
+      const NBitsLayout& layout = packer.layout();
+      const int64_t first = i == 0 ? 0 : RoundUp(matrices.back().columns.end, layout.width);
+      matrices.push_back({packer,
+                          i,
+                          {first, first + layout.matrix.n},
+                          packs ? packer.PackConstants(info) : nullptr});
+    }
+    return matrices;
+  }
 
   int64_t padded_k() const { return layout_.groups * layout_.group_size; }
 
-  absl::Status CheckBlockIndices(Args inputs) const {
-    if (!inputs.has(kBlockIndices)) return absl::OkStatus();
+  absl::Status CheckBlockIndices(const int32_t* indices) const {
+    if (indices == nullptr) return absl::OkStatus();
     const int64_t blocks = layout_.matrix.blocks();
-    for (const int32_t block : std::span(inputs[kBlockIndices].as<int32_t>(), layout_.matrix.k)) {
+    for (const int32_t block : std::span(indices, layout_.matrix.k)) {
       if (block < 0 || block >= blocks) {
         return InvalidArgument("g_idx holds ", block, ", but there are ", blocks, " blocks");
       }
@@ -265,43 +311,52 @@ class MatMulNBitsKernel final : public Kernel {
     return staged;
   }
 
-  const std::byte* PanelAt(Args inputs, int64_t column, int64_t columns, std::byte* room) const {
-    if (panels_) return panels_->as<std::byte>() + column / layout_.width * layout_.panel_bytes;
-    packer_.Pack({inputs[kB].as<std::byte>(), inputs[kScales].as<std::byte>(),
-                  inputs.has(kZeroPoints) ? inputs[kZeroPoints].as<std::byte>() : nullptr},
-                 column, columns, room);
+  static const std::byte* PanelAt(const Matrix& matrix, Args inputs, int64_t column,
+                                  int64_t columns, std::byte* room) {
+    const NBitsLayout& layout = matrix.packer.layout();
+    if (matrix.panels)
+      return matrix.panels->as<std::byte>() + column / layout.width * layout.panel_bytes;
+    const auto source = [&](int input) { return matrix.Elements<std::byte>(inputs, input); };
+    matrix.packer.Pack({source(kB), source(kScales), source(kZeroPoints)}, column, columns, room);
     return room;
   }
 
-  void MultiplyBlock(const ComputeContext& context, const BlockGrid::Block& block,
-                     const std::byte* a, const float* bias, std::byte* scratch) const {
+  void MultiplyBlock(const ComputeContext& context, const Matrix& matrix, IndexRange rows,
+                     IndexRange columns, const std::byte* a, std::byte* scratch) const {
     const auto& p = context.params<Params>();
-    const auto& [index, rows, columns] = block;
-    const int64_t k = layout_.matrix.k;
-    const int64_t n = layout_.matrix.n;
-    void* const y = context.outputs[0].data;
+    const NBitsLayout& layout = matrix.packer.layout();
+    const int64_t k = layout.matrix.k;
+    const int64_t n = layout.matrix.n;
+    void* const y = context.outputs[matrix.output].data;
     const int64_t corner = rows.begin * n + columns.begin;
     auto* const c = static_cast<float*>(from_float_.Destination(y, corner, scratch + p.c_offset));
+    const float* bias = nullptr;
+    if (const Tensor* given = matrix.Find(context.inputs, kBias)) {
+      bias = static_cast<const float*>(
+          to_float_.Read(given->data, columns.begin, 1, columns.size(), scratch + p.bias_offset)
+              .data);
+    }
 
     NBitsProduct product = {.rows = rows.size(),
                             .a = a + rows.begin * p.a_row_bytes,
-                            .next_panel = panels_ ? layout_.panel_bytes : 0,
+                            .next_panel = matrix.panels ? layout.panel_bytes : 0,
                             .c_row_stride = from_float_.changes_type() ? columns.size() : n};
     for (int64_t slab = 0; slab < k; slab += p.slab_depth) {
-      for (int64_t column = columns.begin; column < columns.end; column += layout_.width) {
-        product.columns = std::min(layout_.width, n - column);
-        product.panel = PanelAt(context.inputs, column, product.columns, scratch + p.panel_offset);
-        product.bias = bias ? bias + column : nullptr;
+      for (int64_t column = columns.begin; column < columns.end; column += layout.width) {
+        product.columns = std::min(layout.width, n - column);
+        product.panel =
+            PanelAt(matrix, context.inputs, column, product.columns, scratch + p.panel_offset);
+        product.bias = bias ? bias + (column - columns.begin) : nullptr;
         product.c = c + (column - columns.begin);
         switch (p.method) {
           case Method::kIntegers:
-            routines_.multiply_quantized(layout_, product);
+            routines_.multiply_quantized(layout, product);
             break;
           case Method::kDecodeForEachRow:
-            routines_.multiply_floats(layout_, product);
+            routines_.multiply_floats(layout, product);
             break;
           case Method::kDecodeOnce:
-            DecodeAndMultiply(context, product, {slab, std::min(slab + p.slab_depth, k)},
+            DecodeAndMultiply(context, matrix, product, {slab, std::min(slab + p.slab_depth, k)},
                               reinterpret_cast<float*>(scratch + p.decoded_offset));
             break;
         }
@@ -313,11 +368,10 @@ class MatMulNBitsKernel final : public Kernel {
   }
 
   // A panel is never wider than those of the float product.
-  void DecodeAndMultiply(const ComputeContext& context, const NBitsProduct& product,
-                         IndexRange depth, float* decoded) const {
+  void DecodeAndMultiply(const ComputeContext& context, const Matrix& matrix,
+                         const NBitsProduct& product, IndexRange depth, float* decoded) const {
     const int64_t a_stride = context.params<Params>().a_row_bytes / sizeof(float);
-    const int32_t* const block_of_row =
-        context.inputs.has(kBlockIndices) ? context.inputs[kBlockIndices].as<int32_t>() : nullptr;
+    const auto* const block_of_row = matrix.Elements<int32_t>(context.inputs, kBlockIndices);
     GemmBlock block = {.rows = product.rows,
                        .columns = product.columns,
                        .a_strip_stride = a_stride * kTileRows,
@@ -329,17 +383,16 @@ class MatMulNBitsKernel final : public Kernel {
       block.initial = begin == 0 ? MatrixView{product.bias, 0, 1}
                                  : MatrixView{product.c, product.c_row_stride, 1};
       block.a = {reinterpret_cast<const float*>(product.a) + begin, a_stride, 1};
-      routines_.dequantize(layout_, product.panel, block_of_row, begin, begin + block.depth,
-                           decoded, gemm_.panel_width);
+      routines_.dequantize(matrix.packer.layout(), product.panel, block_of_row, begin,
+                           begin + block.depth, decoded, gemm_.panel_width);
       gemm_.multiply(block);
     }
   }
 
-  PanelPacker packer_;
+  std::vector<Matrix> matrices_;
   const NBitsRoutines& routines_;
-  const NBitsLayout& layout_;
+  const NBitsLayout& layout_;  // The first one's, for what they have in common.
   const GemmRoutines& gemm_;
-  const Weight* panels_;  // May be null.
   Converter to_float_;
   Converter from_float_;
   bool allows_integers_;
@@ -348,16 +401,22 @@ class MatMulNBitsKernel final : public Kernel {
 }  // namespace
 
 KernelOr MakeMatMulNBits(const KernelInfo& info) {
-  bool packs = IsPackable(info, kB);
-  for (const int input : kWeightInputs) {
-    if (const Constant* constant = info.constant(input)) {
-      TENON_RETURN_IF_ERROR(
-          info.op_as<MatMulNBitsOp>().CheckShape(input, constant->type(), constant->shape()));
-    } else if (info.has_input(input)) {
-      packs = false;
+  const auto& op = info.op_as<MatMulNBitsOp>();
+  InputSet weights;
+  bool packs = true;
+  for (int i = 0; i < std::ssize(op.matrices()); ++i) {
+    packs = packs && IsPackable(info, MatMulNBitsOp::Position(i, kB));
+    for (const int input : kWeightInputs) {
+      const int position = MatMulNBitsOp::Position(i, input);
+      weights.insert(position);
+      if (const Constant* constant = info.constant(position)) {
+        TENON_RETURN_IF_ERROR(op.CheckShape(i, input, constant->type(), constant->shape()));
+      } else if (info.has_input(position)) {
+        packs = false;
+      }
     }
   }
-  return NewKernel<MatMulNBitsKernel>(info, packs);
+  return NewKernel<MatMulNBitsKernel>(info, packs ? weights : InputSet());
 }
 
 }  // namespace tenon::cpu

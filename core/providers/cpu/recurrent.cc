@@ -279,7 +279,7 @@ class RecurrentKernel final : public Kernel {
     TENON_ASSIGN_OR_RETURN(const size_t floats_bytes,
                            ByteSize(DataType::kFloat32, {2 + gates * (steps + 1), batch, hidden}));
     const auto gemm = [&](const GemmShape& shape, const GateWeights& weights) {
-      return Gemm(routines_, shape, weights.role(), FusedActivation::kNone, context.threads);
+      return Gemm(routines_, shape, {weights.role()}, context.threads);
     };
     schedule.of_input = gemm({gates, std::max<int64_t>(steps, 1) * batch, hidden, input}, w_);
     schedule.of_state = gemm({Sweep::ResetsFirst(op_) ? 2 : gates, batch, hidden, hidden}, r_);

@@ -130,6 +130,12 @@ HWY_INLINE const T* Spread(D d, const T* data, int64_t step, void* copies) {
   return static_cast<const T*>(copies);
 }
 
+// Keeps NaN, which Max may not.
+template <class V>
+HWY_INLINE V Rectify(V x) {
+  return hn::IfThenZeroElse(hn::Lt(x, hn::Zero(hn::DFromV<V>())), x);
+}
+
 template <class V>
 HWY_INLINE V MaxOrNaN(V a, V b) {
   return hn::IfThenElse(hn::Or(hn::Gt(a, b), hn::IsNaN(a)), a, b);

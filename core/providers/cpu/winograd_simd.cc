@@ -2,108 +2,140 @@
 
 #include <array>
 
-#include "core/providers/cpu/gemm_simd.h"
-
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "core/providers/cpu/winograd_simd.cc"
 #include "hwy/foreach_target.h"  // Must precede highway.h.
 //
+#include "core/providers/cpu/vector_loop-inl.h"
 #include "hwy/highway.h"
 
 HWY_BEFORE_NAMESPACE();
 namespace tenon::cpu::HWY_NAMESPACE {
 namespace {
 
-namespace hn = hwy::HWY_NAMESPACE;
+using D = hn::ScalableTag<float>;
+using V = hn::Vec<D>;
 
-// Each transform is a matrix M, applied as M X M': to the columns, then to the rows. These three
-// apply M to one column or row.
+constexpr D d;
+constexpr int64_t kLanes = hn::MaxLanes(d);
 
-template <typename V>
-HWY_INLINE std::array<V, 4> FilterTransform(V g0, V g1, V g2) {
-  const V half = hn::Set(hn::DFromV<V>(), 0.5F);
-  const V ends = hn::Mul(hn::Add(g0, g2), half);
-  return {g0, hn::MulAdd(g1, half, ends), hn::NegMulAdd(g1, half, ends), g2};
+// Each transform of a matrix is one of these along its columns, and again along its rows.
+
+HWY_INLINE std::array<V, 4> OfFilter(V a, V b, V c) {
+  const V half = hn::Set(d, 0.5F);
+  const V ends = hn::Mul(hn::Add(a, c), half);
+  return {a, hn::MulAdd(b, half, ends), hn::NegMulAdd(b, half, ends), c};
 }
 
-template <typename V>
-HWY_INLINE std::array<V, 4> PatchTransform(V x0, V x1, V x2, V x3) {
-  return {hn::Sub(x0, x2), hn::Add(x1, x2), hn::Sub(x2, x1), hn::Sub(x1, x3)};
+HWY_INLINE std::array<V, 4> OfPatch(V a, V b, V c, V e) {
+  return {hn::Sub(a, c), hn::Add(b, c), hn::Sub(c, b), hn::Sub(b, e)};
 }
 
-template <typename V>
-HWY_INLINE std::array<V, 2> OutputTransform(V m0, V m1, V m2, V m3) {
-  return {hn::Add(hn::Add(m0, m1), m2), hn::Sub(hn::Sub(m1, m2), m3)};
+HWY_INLINE std::array<V, 2> OfProducts(V a, V b, V c, V e) {
+  return {hn::Add(hn::Add(a, b), c), hn::Sub(hn::Sub(b, c), e)};
 }
 
-template <typename V>
-HWY_INLINE void StoreRow(const std::array<V, 4>& row, float* points, int64_t point_stride) {
+HWY_INLINE void StorePoints(const std::array<V, 4>& row, int i, float* to, int64_t point_stride) {
   HWY_UNROLL(4)
-  for (int j = 0; j < 4; ++j) hn::Store(row[j], hn::DFromV<V>(), points + j * point_stride);
+  for (int j = 0; j < 4; ++j) hn::Store(row[j], d, to + (4 * i + j) * point_stride);
 }
 
-void TransformFilters(const float* filters, int64_t channels, float* points, int64_t point_stride) {
-  constexpr hn::CappedTag<float, kWinogradFilterStride> d;
-  for (int64_t c = 0; c < channels; ++c, filters += 9 * kTileRows) {
-    HWY_UNROLL(2)
-    for (int64_t i = 0; i < kTileRows; i += hn::MaxLanes(d)) {
-      // Surplus lanes run into the next tap, which the last one lacks.
-      const auto tap = [&](int t) HWY_ATTR {
-        const float* lanes = filters + t * kTileRows + i;
-        return t < 8 ? hn::LoadU(d, lanes) : hn::LoadN(d, lanes, kTileRows - i);
-      };
-      const auto left = FilterTransform(tap(0), tap(3), tap(6));
-      const auto middle = FilterTransform(tap(1), tap(4), tap(7));
-      const auto right = FilterTransform(tap(2), tap(5), tap(8));
-      float* const to = points + c * kWinogradFilterStride + i;
-      HWY_UNROLL(4)
-      for (int r = 0; r < 4; ++r) {
-        StoreRow(FilterTransform(left[r], middle[r], right[r]), to + 4 * r * point_stride,
-                 point_stride);
-      }
+// Calls `body(row, image, y, x)` with each square's row in the matrices, and its first output.
+template <typename Body>
+HWY_INLINE void ForEachSquare(const Squares& squares, const Body& body) {
+  const int64_t down = DivideRoundingUp(squares.window.axes[1].output, 2);
+  const int64_t across = DivideRoundingUp(squares.window.axes[2].output, 2);
+  int64_t x = squares.numbers.begin % across;
+  int64_t y = squares.numbers.begin / across % down;
+  int64_t image = squares.numbers.begin / across / down;
+  for (int64_t row = 0; row < squares.numbers.size(); ++row) {
+    body(row, image, 2 * y, 2 * x);
+    if (++x < across) continue;
+    x = 0;
+    if (++y < down) continue;
+    y = 0;
+    ++image;
+  }
+}
+
+HWY_FLATTEN void TransformFilters(const float* filters, int64_t tap_stride, int64_t channels,
+                                  PointMatrices points) {
+  for (int64_t at = 0; at < channels * points.row_stride; at += kLanes) {
+    const auto column = [&](int j) HWY_ATTR {
+      const float* const top = filters + j * tap_stride + at;
+      return OfFilter(hn::Load(d, top), hn::Load(d, top + 3 * tap_stride),
+                      hn::Load(d, top + 6 * tap_stride));
+    };
+    const std::array columns = {column(0), column(1), column(2)};
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i) {
+      StorePoints(OfFilter(columns[0][i], columns[1][i], columns[2][i]), i, points.data + at,
+                  points.point_stride);
     }
   }
 }
 
-void TransformPatches(const float* patches, int64_t channels, int64_t width, int64_t squares,
-                      float* points, int64_t point_stride) {
-  constexpr hn::ScalableTag<float> d;
-  for (int64_t c = 0; c < channels; ++c, patches += kWinogradPoints * width) {
-    for (int64_t i = 0; i < squares; i += hn::MaxLanes(d)) {
-      const auto tap = [&](int t) HWY_ATTR { return hn::Load(d, patches + t * width + i); };
+HWY_FLATTEN void TransformPatches(const Squares& squares, const float* input,
+                                  PointMatrices points) {
+  static constexpr float kPadding[kWinogradChannels] = {};
+  const WindowAxis& height = squares.window.axes[1];
+  const WindowAxis& width = squares.window.axes[2];
+  ForEachSquare(squares, [&](int64_t row, int64_t image, int64_t y, int64_t x) HWY_ATTR {
+    const float* pixels[4][4];
+    for (int i = 0; i < 4; ++i) {
+      for (int j = 0; j < 4; ++j) {
+        const int64_t down = height.InputAt(y, i);
+        const int64_t across = width.InputAt(x, j);
+        const bool inside = down >= 0 && down < height.input && across >= 0 && across < width.input;
+        pixels[i][j] = inside ? input + ((image * height.input + down) * width.input + across) *
+                                            squares.pixel_stride
+                              : kPadding;
+      }
+    }
+    ForEachVector(d, squares.channels, [&](int64_t channel, auto part) HWY_ATTR {
       const auto column = [&](int j) HWY_ATTR {
-        return PatchTransform(tap(j), tap(j + 4), tap(j + 8), tap(j + 12));
+        const auto load = [&](int i) HWY_ATTR { return part.Load(d, pixels[i][j] + channel); };
+        return OfPatch(load(0), load(1), load(2), load(3));
       };
       const std::array columns = {column(0), column(1), column(2), column(3)};
       HWY_UNROLL(4)
-      for (int r = 0; r < 4; ++r) {
-        StoreRow(PatchTransform(columns[0][r], columns[1][r], columns[2][r], columns[3][r]),
-                 points + 4 * r * point_stride + c * width + i, point_stride);
+      for (int i = 0; i < 4; ++i) {
+        StorePoints(OfPatch(columns[0][i], columns[1][i], columns[2][i], columns[3][i]), i,
+                    points.data + row * points.row_stride + channel, points.point_stride);
       }
-    }
-  }
+    });
+  });
 }
 
-void AddOutputs(const float* points, int64_t point_stride, int64_t squares, float* upper,
-                float* lower) {
-  constexpr hn::ScalableTag<float> d;
-  constexpr int64_t kLanes = hn::MaxLanes(d);
-  for (int64_t i = 0; i < squares; i += kLanes) {
-    const auto point = [&](int p) HWY_ATTR { return hn::Load(d, points + p * point_stride + i); };
-    const auto column = [&](int j) HWY_ATTR {
-      return OutputTransform(point(j), point(j + 4), point(j + 8), point(j + 12));
-    };
-    const std::array columns = {column(0), column(1), column(2), column(3)};
-    HWY_UNROLL(2)
-    for (int r = 0; r < 2; ++r) {
-      const auto [even, odd] =
-          OutputTransform(columns[0][r], columns[1][r], columns[2][r], columns[3][r]);
-      float* const to = (r == 0 ? upper : lower) + 2 * i;
-      hn::Store(hn::Add(hn::Load(d, to), hn::InterleaveWholeLower(d, even, odd)), d, to);
-      hn::Store(hn::Add(hn::Load(d, to + kLanes), hn::InterleaveWholeUpper(d, even, odd)), d,
-                to + kLanes);
-    }
-  }
+HWY_FLATTEN void AddOutputs(const Squares& squares, PointMatrices points, const SquareSums& sums) {
+  const int64_t height = squares.window.axes[1].output;
+  const int64_t width = squares.window.axes[2].output;
+  ForEachSquare(squares, [&](int64_t row, int64_t image, int64_t y, int64_t x) HWY_ATTR {
+    ForEachVector(d, squares.channels, [&](int64_t channel, auto part) HWY_ATTR {
+      const float* const products = points.data + row * points.row_stride + channel;
+      const auto column = [&](int j) HWY_ATTR {
+        const auto load = [&](int i) HWY_ATTR {
+          return hn::Load(d, products + (4 * i + j) * points.point_stride);
+        };
+        return OfProducts(load(0), load(1), load(2), load(3));
+      };
+      const std::array columns = {column(0), column(1), column(2), column(3)};
+      const V bias = sums.bias != nullptr ? part.Load(d, sums.bias + channel) : hn::Zero(d);
+      HWY_UNROLL(2)
+      for (int i = 0; i < 2; ++i) {
+        const auto pair = OfProducts(columns[0][i], columns[1][i], columns[2][i], columns[3][i]);
+        HWY_UNROLL(2)
+        for (int j = 0; j < 2; ++j) {
+          if (y + i == height || x + j == width) continue;  // An odd size has an overhang.
+          const int64_t at =
+              ((image * height + y + i) * width + x + j) * squares.pixel_stride + channel;
+          V sum = hn::Add(pair[j], bias);
+          if (sums.before != nullptr) sum = hn::Add(sum, part.Load(d, sums.before + at));
+          part.Store(sums.rectify ? Rectify(sum) : sum, d, sums.output + at);
+        }
+      }
+    });
+  });
 }
 
 }  // namespace

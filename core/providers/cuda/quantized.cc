@@ -15,7 +15,7 @@ using enum MatMulNBitsOp::Input;
 // Computes in float, which every accuracy level allows.
 class MatMulNBitsKernel final : public Kernel {
  public:
-  explicit MatMulNBitsKernel(const MatMulNBitsOp& op) : matrix_(op.matrix()) {}
+  explicit MatMulNBitsKernel(const MatMulNBitsOp& op) : matrix_(op.matrices()[0]) {}
 
   absl::Status Compute(const ComputeContext& context) const override {
     const Args inputs = context.inputs;

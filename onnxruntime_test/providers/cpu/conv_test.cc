@@ -89,19 +89,6 @@ TEST(Conv, Depthwise) {
   }
 }
 
-TEST(Conv, Winograd) {
-  const auto window = [](const List& input, const List& pads) {
-    return PlainWindow{input, {3, 3}, {1, 1}, {1, 1}, pads};
-  };
-  ExpectConv(window({7, 7}, {1, 1, 1, 1}), {.channels = 70, .filters = 19, .relu = true});
-  ExpectConv(window({6, 6}, {1, 1, 1, 1}), {.channels = 16, .filters = 271});
-  ExpectConv(window({19, 37}, {0, 0, 0, 0}), {.channels = 17, .filters = 16, .bias = false});
-  ExpectConv(window({6, 9}, {4, 0, 1, 3}),
-             {.batch = 2, .groups = 2, .channels = 16, .filters = 17});
-  ExpectConv({{2, 9, 8}, {1, 3, 3}, {1, 1, 1}, {1, 1, 1}, {0, 0, 0, 0, 0, 0}},
-             {.channels = 16, .filters = 16});
-}
-
 TEST(Conv, AddsAResidualBeforeTheActivation) {
   for (const PlainWindow& window : AssortedWindows()) {
     ExpectConv(window, {.batch = 2, .channels = 3, .filters = 8, .relu = true, .residual = true});

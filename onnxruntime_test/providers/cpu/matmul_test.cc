@@ -115,6 +115,19 @@ TEST(MatMul, EmptyAxes) {
   ExpectMatMul({2, 3}, {3, 0});
 }
 
+// With every instruction that the processor has, and the sums exact. Odd depths end in half a pair.
+TEST(MatMul, BFloat16) {
+  const auto whole_numbers = [](const Dims& shape) {
+    return MakeTensor(kBFloat16, shape, Doubles(RandomTensor(kInt32, shape, 3, -2, 3)));
+  };
+  for (const auto& [m, k, n] : {std::array{1, 1, 1}, {7, 0, 3}, {13, 301, 150}, {4, 520, 17}}) {
+    const OrtValue a = whole_numbers({2, m, k});
+    for (const OrtValue& b : {whole_numbers({k, n}), whole_numbers({2, k, n})}) {
+      EXPECT_TRUE(Near(Evaluate({"MatMul", {a, b}}), PlainMatMul(a, b))) << k;
+    }
+  }
+}
+
 TEST(MatMul, OtherTypes) {
   for (const DataType type : {kFloat64, kFloat16, kBFloat16, kInt32, kInt64, kUint32, kUint64}) {
     const auto whole_numbers = [&](const Dims& shape) {

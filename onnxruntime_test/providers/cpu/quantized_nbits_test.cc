@@ -193,5 +193,34 @@ TEST(MatMulNBits, RefusesWhatDoesNotFit) {
   }
 }
 
+TEST(MatMulNBitsAbreast, GivesTheBitsOfItsProductsAlone) {
+  for (const Problem& common : {Problem{.m = 1, .level = 4}, Problem{.m = 9, .level = 4},
+                                Problem{.m = 2}, Problem{.m = 9, .real = kFloat16}}) {
+    std::array problems = {common, common, common};
+    problems[0].n = 150;
+    problems[1].zeros = kUint8;
+    problems[2].n = 131;
+    problems[2].bias = true;
+    NodeCase joint = RandomNode(common, 1);
+    joint.op_type = "tenon.MatMulNBitsAbreast";
+    joint.attributes["N"] = std::vector<int64_t>{150, common.n, 131};
+    joint.outputs = 3;
+    joint.inputs.resize(1);
+    std::vector<OrtValue> expected;
+    for (const Problem& problem : problems) {
+      NodeCase alone = RandomNode(problem, 10 * joint.inputs.size());
+      alone.inputs[kA] = joint.inputs[kA];
+      joint.inputs.insert(joint.inputs.end(), alone.inputs.begin() + 1, alone.inputs.end());
+      expected.push_back(Evaluate(alone));
+    }
+    for (const InputSet constants : {InputSet(), InputSet{1, 2, 6, 7, 8, 11, 12}}) {
+      joint.constants = constants;
+      const auto actual = RunNode(joint);
+      ASSERT_TRUE(actual.ok()) << actual.status();
+      for (size_t i = 0; i < expected.size(); ++i) EXPECT_TRUE(Near((*actual)[i], expected[i]));
+    }
+  }
+}
+
 }  // namespace
 }  // namespace tenon::test
