@@ -17,6 +17,7 @@
 #   make bench-generate  beside llama.cpp and onnxruntime-genai, into docs/generation.md
 #   make bench-ray    tenon-serve beside direct calls, into docs/ray.md
 #   make bench-scaling  very large graphs and long loops, into docs/operators.md
+#   make bench-operators  single operators beside ONNX Runtime, into docs/operators.md
 #   make zoo          14 trained models beside ONNX Runtime, into docs/zoo.md; ZOO="bert t5" picks
 #   make fuzz         each parser under libFuzzer, ASan and UBSan, for ten minutes
 #   make operators    ONNX's conformance cases, into docs/operators.md
@@ -25,7 +26,7 @@
 
 .PHONY: build demo test test-asan test-tsan test-models test-page wheel test-packages bench \
         bench-memory bench-decode bench-generate test-ray bench-ray bench-scaling zoo fuzz \
-        operators gpu-bundle lint bench-tokens
+        operators gpu-bundle lint bench-tokens bench-operators
 .DELETE_ON_ERROR:
 # The builds and tests that these rules start already use every core.
 .NOTPARALLEL:
@@ -57,8 +58,12 @@ export PYTHONPATH := $(CURDIR)/build/release/python
 export TENON_RANDOM_GRAPHS := $(CURDIR)/$(DATA)/random
 export TENON_TRAINED_MODELS := $(CURDIR)/$(MODELS)
 
-build: build-release
+build: target-products
 	echo ../../../../release/python >build/env/lib/python3.11/site-packages/tenon.pth
+
+target-%: build/env.stamp
+	$(ENV)/cmake --preset release --log-level=WARNING
+	$(ENV)/cmake --build --preset release --target $*
 
 build-%: build/env.stamp
 	$(ENV)/cmake --preset $* --log-level=WARNING
@@ -67,14 +72,14 @@ build-%: build/env.stamp
 ctest-%: build-% $(DATA)/random.stamp
 	$(ENV)/ctest --preset $* --no-tests=error --parallel
 
-test: ctest-release build/venv.stamp $(DATA)/light.stamp
+test: ctest-release build build/venv.stamp $(DATA)/light.stamp
 	$(VENV)/pytest --quiet
 	$(BIN)/onnx_test_runner $(DATA)/light $(DATA)/random
 
 test-asan: ctest-asan
 test-tsan: ctest-tsan
 
-test-models: build $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
+test-models: build target-trained_models_test $(DATA)/random.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
              $(MODELS)/gpt2.stamp $(MODELS)/vit/model.onnx $(MODELS)/distilgpt2/model.onnx \
              $(MODELS)/tiny.stamp $(MODELS)/folders.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
@@ -96,7 +101,7 @@ test-packages: build wheel build/export.stamp $(MODELS)/minilm.stamp
 	TENON_USER_PATH="$(USER_PATH)" $(VENV)/pytest --quiet onnxruntime_test/packaging
 
 # Without a network, the packages that fetch the model cannot be installed either.
-demo: build
+demo: target-demo
 	@if $(MAKE) --no-print-directory $(DATA)/demo.stamp 2>build/demo.log; then \
 	  $(BIN)/demo $(DATA)/demo; \
 	else \
@@ -104,7 +109,7 @@ demo: build
 	  $(MAKE) --silent $(DATA)/light.stamp && $(BIN)/demo $(DATA)/light/squeezenet; \
 	fi
 
-bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
+bench: build target-benchmark_programs build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
        $(MODELS)/vit/model.onnx
 	$(PEERS)/python -m benchmarks.suite $(BENCH_FLAGS)
 	$(MAKE) --no-print-directory bench-tokens
@@ -112,14 +117,14 @@ bench: build build/bench.stamp $(MODELS)/minilm.stamp $(MODELS)/resnet50.stamp \
 bench-tokens: build build/export.stamp build/llama.stamp
 	$(PEERS)/python -m benchmarks.tokens
 
-bench-memory: build build/peers.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
+bench-memory: build target-benchmark_programs build/peers.stamp $(DATA)/light.stamp $(MODELS)/minilm.stamp \
               $(foreach name,resnet50 vit gpt2,$(MODELS)/$(name)/model.onnx)
 	$(PEERS)/python -m benchmarks.memory
 
 bench-decode: build build/peers.stamp $(MODELS)/smollm2/model.onnx
 	$(PEERS)/python -m benchmarks.decode $(BENCH_FLAGS)
 
-bench-generate: build build/export.stamp build/llama.stamp
+bench-generate: build target-benchmark_programs build/export.stamp build/llama.stamp
 	$(PEERS)/python -m benchmarks.generation $(BENCH_FLAGS)
 
 bench-ray: build build/ray.stamp $(MODELS)/minilm.stamp
@@ -127,6 +132,9 @@ bench-ray: build build/ray.stamp $(MODELS)/minilm.stamp
 
 bench-scaling: build
 	$(ENV)/python -m benchmarks.scaling
+
+bench-operators: build build/peers.stamp
+	$(PEERS)/python -m benchmarks.operators $(BENCH_FLAGS)
 
 # A choice of models leaves the page and the packages alone.
 WHOLE_ZOO := $(filter file,$(origin ZOO))

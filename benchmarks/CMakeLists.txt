@@ -7,3 +7,5 @@ target_link_libraries(rebind PRIVATE tenon_session)
 
 add_executable(generate generate.cc)
 target_link_libraries(generate PRIVATE tenon_generation tenon_programs)
+
+add_custom_target(benchmark_programs DEPENDS generate machine_limits rebind)
