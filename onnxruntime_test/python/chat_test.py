@@ -24,16 +24,7 @@ CONTROLS = r"[\x00-\x08\x0b-\x1f\x7f-\x9f]"
 
 @pytest.fixture
 def folder(tmp_path):
-    """A token is a byte, so most characters take several."""
-    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
-    tokenizer = tokenizers.Tokenizer(
-        tokenizers.models.BPE({c: i for i, c in enumerate(alphabet)}, [])
-    )
-    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
-    tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens([END])
-    tokenizer.enable_truncation(3)
-    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    folders.write_tokenizer(tmp_path, END)
     config = {"eos_token": {"content": END}, "chat_template": TEMPLATE}
     (tmp_path / "tokenizer_config.json").write_text(json.dumps(config))
     return folders.write(tmp_path, {"model": folders.llama(SIZES)}, SIZES)

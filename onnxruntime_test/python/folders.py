@@ -45,6 +45,21 @@ def write(
     return folder
 
 
+def write_tokenizer(folder: Path, *special_tokens: str) -> None:
+    """A token is a byte, so most characters take several."""
+    import tokenizers
+
+    alphabet = sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet())
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.BPE({c: i for i, c in enumerate(alphabet)}, [])
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    tokenizer.add_special_tokens(list(special_tokens))
+    tokenizer.enable_truncation(3)
+    tokenizer.save(str(folder / "tokenizer.json"))
+
+
 def stage(name: str, graph: onnx.ModelProto, **keys: Any) -> dict[str, Any]:
     return {
         "filename": f"{name}.onnx",
