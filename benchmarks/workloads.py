@@ -40,6 +40,11 @@ def runtimes(threads: int) -> list[Contender]:
     ]
 
 
+def runtimes_beside_others(threads: int) -> list[Contender]:
+    prefix = [sys.executable, "-m", "benchmarks.beside_others"]
+    return [each._replace(command=[*prefix, *each.command]) for each in runtimes(threads)]
+
+
 def execution_modes(threads: int) -> list[Contender]:
     """One thread in a step, whatever `threads` is: the gain must come from the branches."""
     sequential = [*PERF_TEST, "-x", "1"]
@@ -94,5 +99,8 @@ WORKLOADS = {
     "ViT-base": Workload(partial(trained, "vit", batch=1, feed_of="resnet50")),
     "ResNet-50 batch 1": Workload(partial(trained, "resnet50", batch=1)),
     "ResNet-50 batch 16": Workload(partial(trained, "resnet50", batch=16)),
+    "MiniLM 1x128, shared cores": Workload(
+        partial(trained, "minilm", batch=1), runtimes_beside_others
+    ),
     "Two branches": Workload(partial(two_branches, rows=256, width=768, layers=4), execution_modes),
 }

@@ -4,6 +4,8 @@
 #include <mimalloc.h>
 #include <sys/mman.h>
 
+#include <memory>
+#include <mutex>
 #include <new>
 
 namespace tenon {
@@ -19,7 +21,21 @@ void* NewBlock(size_t bytes) {
 }
 void DeleteBlock(void* block) { operator delete(block, std::align_val_t{kHostAlignment}); }
 #else
-void* NewBlock(size_t bytes) { return mi_malloc_aligned(bytes, kHostAlignment); }
+// Left to itself, mimalloc would put the first few small blocks in 6 MiB of huge pages. So only
+// those that lie wholly within a block are asked for.
+void* NewBlock(size_t bytes) {
+  constexpr size_t kHugePage = size_t{2} << 20;
+#if MI_MALLOC_VERSION >= 30000  // Debian's older one asks for none.
+  static std::once_flag configured;
+  std::call_once(configured, mi_option_set_default, mi_option_allow_thp, 0);
+#endif
+  void* const block = mi_malloc_aligned(bytes, kHostAlignment);
+  void* inner = block;
+  if (block != nullptr && std::align(kHugePage, kHugePage, inner, bytes) != nullptr) {
+    madvise(inner, bytes / kHugePage * kHugePage, MADV_HUGEPAGE);
+  }
+  return block;
+}
 void DeleteBlock(void* block) { mi_free(block); }
 #endif
 

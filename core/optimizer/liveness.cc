@@ -40,15 +40,15 @@ void CountElementsOfGraph(const Graph& graph, std::vector<int64_t>& reads) {
 void Sweep(Graph& graph, std::vector<int64_t>& reads) {
   Count(graph.outputs, reads);
   const auto is_read = [&](ValueId id) { return id != kOmitted && reads[id] > 0; };
-  std::vector<Node> living;
-  for (auto node = graph.nodes.rbegin(); node != graph.nodes.rend(); ++node) {
-    if (std::ranges::none_of(node->outputs, is_read)) continue;
-    Count(node->inputs, reads);
-    for (Graph& subgraph : node->subgraphs) Sweep(subgraph, reads);
-    living.push_back(std::move(*node));
+  for (Node& node : std::views::reverse(graph.nodes)) {
+    if (std::ranges::none_of(node.outputs, is_read)) {
+      node.outputs.clear();
+      continue;
+    }
+    Count(node.inputs, reads);
+    for (Graph& subgraph : node.subgraphs) Sweep(subgraph, reads);
   }
-  std::ranges::reverse(living);
-  graph.nodes = std::move(living);
+  std::erase_if(graph.nodes, [](const Node& node) { return node.outputs.empty(); });
 }
 
 }  // namespace
