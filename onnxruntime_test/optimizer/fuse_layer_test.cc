@@ -46,6 +46,15 @@ TEST(RmsNorm, IsNotFoundInLookalikes) {
   EXPECT_EQ(steps("s = Mul(x, x) m = ReduceMean(s, i0)"), "Add Div Mul ReduceMean Sqrt");
 }
 
+TEST(LayerNorm, TakesNoParameterOnceItHasABias) {
+  for (const std::string op : {"Mul", "Add"}) {
+    EXPECT_THAT(Try({.nodes = "n = LayerNormalization(x, one, beta) y = " + op + "(n, gamma)",
+                     .inputs = {{"x", {2, 3, 8}}},
+                     .constants = RandomWeights("gamma", {8}) + RandomWeights("beta", {8})}),
+                RanAs(op == "Add" ? "Add LayerNormalization" : "LayerNormalization Mul"));
+  }
+}
+
 TEST(NarrowFloats, GetLayerNormAndGeluToo) {
   for (const DataType type : kFloatTypes) {
     EXPECT_THAT(Try({.nodes = R"(w = Cast<to = 1>(x) mean = ReduceMean(w, last) d = Sub(w, mean)

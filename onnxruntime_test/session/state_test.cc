@@ -1,3 +1,5 @@
+#include <unistd.h>
+
 #include "onnxruntime_test/support/allocation_counter.h"
 #include "onnxruntime_test/support/onnx_text.h"
 #include "onnxruntime_test/support/session_test.h"
@@ -72,6 +74,21 @@ TEST_P(Stateful, GivesWhatFeedingThePresentsBackWould) {
   }
   EXPECT_EQ(state_.length(), 65);
   EXPECT_EQ(state_.batch(), 5);
+}
+
+TEST_P(Stateful, ASecondSwapUndoesTheFirst) {
+  Step(state_, 2, 5);
+  const OrtValue before = state_.Read().at("past_key");
+  for (int swap = 0; swap < 2; ++swap) state_.Reorder(std::vector<int64_t>{1, 0});
+  EXPECT_TRUE(Identical(state_.Read().at("past_key"), before));
+}
+
+TEST(State, CountsWholePagesForEachHeadAndForBothTablesOfOrigins) {
+  const InferenceSession session = Open(kDecoder);
+  State state = session.CreateState();
+  session.Run(Tokens(3, 100, 0), {}, {.state = &state});
+  const int64_t page = sysconf(_SC_PAGESIZE);
+  EXPECT_EQ(state.bytes(), 3 * (2 * RoundUp(100 * 64, page) + 2 * page));
 }
 
 TEST_P(Stateful, AForkGoesItsOwnWay) {

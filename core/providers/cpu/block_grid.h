@@ -26,9 +26,10 @@ class BlockGrid {
   };
 
   BlockGrid() = default;
-  // `max_rows` is a multiple of kTileRows, and `max_columns` of `panel_width`.
+  // `max_rows` is a multiple of kTileRows, and `max_columns` of `panel_width`. Getting its part of
+  // A costs a block as much as `extra_panels` more would.
   BlockGrid(const GemmShape& shape, int64_t panel_width, int64_t max_rows, int64_t max_columns,
-            int threads);
+            int threads, double extra_panels = 0.5);
 
   // The size of the largest block, rounded up to whole tiles.
   int64_t block_rows() const { return rows_.largest_part(); }
@@ -51,7 +52,7 @@ class BlockGrid {
   };
 
   int64_t blocks() const { return count_ * rows_.parts * columns_.parts; }
-  void Balance(int threads);
+  void Balance(int threads, double extra_panels);
 
   int64_t count_ = 0;
   Axis rows_;

@@ -344,13 +344,16 @@ uint64_t OrderKey(T value) {
 class TopKKernel final : public OpKernel<TopKOp> {
  public:
   using KeyReader = void (*)(const void* first, int64_t stride, std::span<uint64_t> keys);
+  using Sieve = bool (*)(const void* run, const void* worst, bool largest);
 
   static KernelOr Make(const KernelInfo& info) {
-    return Dispatch(NumericTypes(), info.input_type(0),
-                    [&]<typename T>() { return NewKernel<TopKKernel>(info, ReadKeys<T>); });
+    return Dispatch(NumericTypes(), info.input_type(0), [&]<typename T>() {
+      return NewKernel<TopKKernel>(info, ReadKeys<T>, MayBeat<T>);
+    });
   }
 
-  TopKKernel(const KernelInfo& info, KeyReader read_keys) : OpKernel(info), read_keys_(read_keys) {}
+  TopKKernel(const KernelInfo& info, KeyReader read_keys, Sieve may_beat)
+      : OpKernel(info), read_keys_(read_keys), may_beat_(may_beat) {}
 
   absl::Status Prepare(PrepareContext& context) const override {
     const int axis = op().Axis(context.inputs);
@@ -398,6 +401,8 @@ class TopKKernel final : public OpKernel<TopKOp> {
     auto operator<=>(const Entry&) const = default;
   };
 
+  static constexpr int64_t kRun = 32;
+
   static int64_t HeapBytes(int64_t k) { return RoundUp(k * sizeof(Entry), kHostAlignment); }
 
   template <typename T>
@@ -406,13 +411,31 @@ class TopKKernel final : public OpKernel<TopKOp> {
     for (int64_t i = 0; i < std::ssize(keys); ++i) keys[i] = OrderKey(elements[i * stride]);
   }
 
+  // In a long line, most runs hold nothing of note, which vectors can tell at a glance.
+  template <typename T>
+  static bool MayBeat(const void* run, const void* worst, bool largest) {
+    if constexpr (std::is_arithmetic_v<T>) {
+      const T bar = *static_cast<const T*>(worst);
+      int beaten = 0;
+      for (const T x : std::span<const T, kRun>(static_cast<const T*>(run), kRun)) {
+        beaten += largest ? x <= bar : x >= bar;
+      }
+      return beaten < kRun;
+    }
+    return true;
+  }
+
   void Select(const std::byte* line, const AroundAxis& data, int64_t width,
               std::span<Entry> best) const {
     const int64_t k = std::ssize(best);
     const uint64_t flip = op().largest() ? ~uint64_t{0} : 0;
-    std::array<uint64_t, 256> keys;
+    std::array<uint64_t, kRun> keys;
     for (int64_t first = 0; first < data.size; first += keys.size()) {
       const int64_t count = std::min(std::ssize(keys), data.size - first);
+      if (first >= k && count == kRun && data.inner == 1 &&
+          !may_beat_(line + first * width, line + best.front().index * width, op().largest())) {
+        continue;
+      }
       read_keys_(line + first * data.inner * width, data.inner, std::span(keys).first(count));
       for (int64_t i = 0; i < count; ++i) {
         const Entry entry = {keys[i] ^ flip, first + i};
@@ -430,6 +453,7 @@ class TopKKernel final : public OpKernel<TopKOp> {
   }
 
   KeyReader read_keys_;
+  Sieve may_beat_;
 };
 
 constexpr KernelRow kKernels[] = {

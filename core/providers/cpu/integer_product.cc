@@ -16,6 +16,8 @@ namespace {
 using enum IntegerProductOp::Input;
 
 constexpr int64_t kMostBlockColumns = 512;
+// Staging rows that another thread wrote takes as long as multiplying them by so many panels.
+constexpr double kStagingPanels = 2;
 constexpr int64_t kPatchBytes = 300 << 10;
 
 // How a factor's bytes become those that the routines take.
@@ -183,7 +185,7 @@ class IntegerMatMulKernel final : public IntegerKernel {
     const GemmShape shape = context.inputs[kB].rank() <= 2 ? GemmShape{1, count * g.m, g.n, g.k}
                                                            : GemmShape{count, g.m, g.n, g.k};
     const BlockGrid grid(shape, routines().panel_width, RowsPerBlock(g.k * 3 / 2),
-                         kMostBlockColumns, context.threads);
+                         kMostBlockColumns, context.threads, kStagingPanels);
     context.params<Params>() = {
         .schedule = Plan(context, shape, grid, grid.block_rows(), packed_b_ ? 0 : panel_bytes(g.k)),
         .rows = {then(g.batch, g.m),

@@ -309,7 +309,7 @@ HWY_INLINE void StoreBand(const T* band, const IntegerProduct& product, int64_t 
   product.columns == kPanelWidth ? copy(kPanelWidth) : copy(product.columns);
 }
 
-// Gives each vector of a band to `take(offset, sums, reals)`.
+// Gives each vector of a band to `take(row, column, sums, reals)`.
 template <typename Take>
 HWY_INLINE void Correct(const int32_t* raw, const IntegerProduct& product, int64_t first_row,
                         int64_t rows, const Take& take) {
@@ -325,7 +325,7 @@ HWY_INLINE void Correct(const int32_t* raw, const IntegerProduct& product, int64
       const Ints sums =
           hn::NegMulAdd(hn::Set(d32, row.zero), column_sums,
                         hn::NegMulAdd(hn::Set(d32, row.sum), zeros, hn::Load(d32, raw + at)));
-      take(at, sums,
+      take(r, i, sums,
            hn::MulAdd(hn::ConvertTo(df, sums), hn::Mul(hn::Set(df, row.scale), scales),
                       hn::Add(hn::Set(df, row.bias), biases)));
     }
@@ -335,15 +335,23 @@ HWY_INLINE void Correct(const int32_t* raw, const IntegerProduct& product, int64
 void FinishBand(int32_t* raw, const IntegerProduct& product, int64_t first_row, int64_t rows) {
   const IntegerResult& result = product.result;
   if (result.kind == IntegerResult::Kind::kSums) {
-    Correct(raw, product, first_row, rows, [&](int64_t at, Ints sums, Floats /*reals*/) HWY_ATTR {
-      hn::Store(sums, d32, raw + at);
-    });
+    Correct(raw, product, first_row, rows,
+            [&](int64_t row, int64_t column, Ints sums, Floats /*reals*/)
+                HWY_ATTR { hn::Store(sums, d32, raw + row * kPanelWidth + column); });
     return StoreBand(raw, product, first_row, rows);
   }
+  if (result.kind == IntegerResult::Kind::kFloats && result.activation == FusedActivation::kNone &&
+      product.columns == kPanelWidth) {
+    const int64_t stride = product.c_row_bytes / int64_t{sizeof(float)};
+    float* const c = reinterpret_cast<float*>(product.c) + first_row * stride;
+    return Correct(raw, product, first_row, rows,
+                   [=](int64_t row, int64_t column, Ints /*sums*/, Floats reals)
+                       HWY_ATTR { hn::StoreU(reals, df, c + row * stride + column); });
+  }
   HWY_ALIGN float band[kBandRows * kPanelWidth];
-  Correct(raw, product, first_row, rows, [&](int64_t at, Ints /*sums*/, Floats reals) HWY_ATTR {
-    hn::Store(reals, df, band + at);
-  });
+  Correct(raw, product, first_row, rows,
+          [&](int64_t row, int64_t column, Ints /*sums*/, Floats reals)
+              HWY_ATTR { hn::Store(reals, df, band + row * kPanelWidth + column); });
   if (result.activation != FusedActivation::kNone) {
     ChooseGemmRoutines().activate(result.activation, band, rows * kPanelWidth);
   }

@@ -38,37 +38,53 @@ struct Rows {
   int64_t end;
 };
 
-template <typename T, bool kWeighs>
+// `kTaps` is the pass's count of taps, or 0 for any. With one, nothing is weighed.
+template <typename T, int64_t kTaps>
+[[gnu::always_inline]] inline void ResizeRow(const Tap* taps, int64_t count, const T* from,
+                                             int64_t inner, T* __restrict to) {
+  const auto source = [&](int64_t k) { return from + taps[k].index * inner; };
+  if constexpr (kTaps == 1) {
+    std::copy_n(source(0), inner, to);
+  } else {
+    // Taps come in pairs.
+    for (int64_t k = 0; k < (kTaps > 0 ? kTaps : count); k += 2) {
+      const T* const a = source(k);
+      const T* const b = source(k + 1);
+      const float of_a = taps[k].weight;
+      const float of_b = taps[k + 1].weight;
+      for (int64_t i = 0; i < inner; ++i) to[i] = (k > 0 ? to[i] : 0) + of_a * a[i] + of_b * b[i];
+    }
+  }
+}
+
+template <typename T, int64_t kTaps>
 void ResizeRows(const Rows& rows) {
-  const int64_t inner = rows.pass.input.inner;
+  const ResizeAxis& axis = rows.pass.axis;
   const int64_t count = rows.pass.taps;
-  int64_t position = rows.begin % rows.pass.axis.output;
-  const T* from = static_cast<const T*>(rows.from) +
-                  rows.begin / rows.pass.axis.output * rows.pass.axis.input * inner;
-  for (int64_t row = rows.begin; row < rows.end; ++row) {
-    const Tap* const taps = rows.table + position * count;
-    T* __restrict const to = static_cast<T*>(rows.to) + row * inner;
-    if (taps[0].index < 0) {
-      std::fill_n(to, inner, *static_cast<const T*>(rows.fill));
-    } else if constexpr (!kWeighs) {
-      inner == 1 ? void(*to = from[taps[0].index])
-                 : void(std::copy_n(from + taps[0].index * inner, inner, to));
-    } else if (inner == 1) {
-      T sum = 0;
-      for (int64_t k = 0; k < count; ++k) sum += taps[k].weight * from[taps[k].index];
-      *to = sum;
-    } else {
-      std::fill_n(to, inner, T{0});
-      for (int64_t k = 0; k < count; ++k) {
-        const T* const source = from + taps[k].index * inner;
-        const float weight = taps[k].weight;
-        for (int64_t i = 0; i < inner; ++i) to[i] += weight * source[i];
+  const T fill = *static_cast<const T*>(rows.fill);
+  const auto resize = [&](auto inner) {
+    for (int64_t row = rows.begin; row < rows.end;) {
+      const T* const from =
+          static_cast<const T*>(rows.from) + row / axis.output * axis.input * inner;
+      const Tap* taps = rows.table + row % axis.output * count;
+      for (const int64_t end = std::min(RoundUp(row + 1, axis.output), rows.end); row < end;
+           ++row, taps += count) {
+        T* const to = static_cast<T*>(rows.to) + row * inner;
+        if (taps[0].index < 0) {
+          std::fill_n(to, +inner, fill);
+        } else {
+          ResizeRow<T, kTaps>(taps, count, from, inner, to);
+        }
       }
     }
-    if (++position < rows.pass.axis.output) continue;
-    position = 0;
-    from += rows.pass.axis.input * inner;
-  }
+  };
+  // Along the last axis, a row is one element and needs no loop.
+  rows.pass.input.inner == 1 ? resize(std::integral_constant<int64_t, 1>())
+                             : resize(rows.pass.input.inner);
+}
+
+void WeighRows(const Rows& rows) {
+  rows.pass.taps == 2 ? ResizeRows<float, 2>(rows) : ResizeRows<float, 0>(rows);
 }
 
 class ResizeKernel final : public OpKernel<ResizeOp> {
@@ -171,9 +187,9 @@ class ResizeKernel final : public OpKernel<ResizeOp> {
 
 KernelOr MakeResize(const KernelInfo& info) {
   if (info.op_as<ResizeOp>().mode != Interpolation::kNearest)
-    return NewKernel<ResizeKernel>(info, ResizeRows<float, true>);
+    return NewKernel<ResizeKernel>(info, WeighRows);
   return DispatchOnWidth(info.input_type(0), [&]<typename T>() {
-    return NewKernel<ResizeKernel>(info, ResizeRows<T, false>);
+    return NewKernel<ResizeKernel>(info, ResizeRows<T, 1>);
   });
 }
 
