@@ -30,31 +30,33 @@ size_t GreedySolver::Solve(const Conflicts& conflicts, std::span<const Buffer> b
                    .next = std::exchange(members_[heir.root].next, i),
                    .offset = heir.offset + static_cast<int64_t>(buffers[i].offset_in_heir)};
   }
-  std::ranges::sort(order_, [&](int32_t a, int32_t b) {
-    return buffers[a].size != buffers[b].size ? buffers[a].size > buffers[b].size : a < b;
-  });
 
   const size_t alive = MostAlive(conflicts, buffers);
+  const size_t enough = alive + alive / 100;
   size_t best = kUnplaced;
-  for (int round = 0; round < kMostRounds; ++round) {
-    const size_t arena = PlaceInOrder(conflicts, buffers);
-    if (arena < best) {
-      best = arena;
-      std::ranges::copy(offsets_, offsets.begin());
-    }
-    if (best <= alive + alive / 100) break;
-    // Those that stick out go first, in the order that they had.
-    auto front = order_.begin();
-    for (auto root = order_.begin(); root != order_.end(); ++root) {
-      if (offsets_[*root] + buffers[*root].size > alive + alive / 100) {
-        std::rotate(front++, root, root + 1);
+  for (const size_t ceiling : {size_t{0}, alive}) {
+    std::ranges::sort(order_, [&](int32_t a, int32_t b) {
+      return buffers[a].size != buffers[b].size ? buffers[a].size > buffers[b].size : a < b;
+    });
+    for (int round = 0; round < kMostRounds; ++round) {
+      const size_t arena = PlaceInOrder(conflicts, buffers, ceiling);
+      if (arena < best) {
+        best = arena;
+        std::ranges::copy(offsets_, offsets.begin());
+      }
+      if (best <= enough) return best;
+      // Those that stick out go first, in the order that they had.
+      auto front = order_.begin();
+      for (auto root = order_.begin(); root != order_.end(); ++root) {
+        if (offsets_[*root] + buffers[*root].size > enough) std::rotate(front++, root, root + 1);
       }
     }
   }
   return best;
 }
 
-size_t GreedySolver::PlaceInOrder(const Conflicts& conflicts, std::span<const Buffer> buffers) {
+size_t GreedySolver::PlaceInOrder(const Conflicts& conflicts, std::span<const Buffer> buffers,
+                                  size_t ceiling) {
   for (size_t i = 0; i < buffers.size(); ++i) {
     offsets_[i] = buffers[i].size == 0 ? 0 : kUnplaced;
     members_[i].seen_by = kNoBuffer;
@@ -74,7 +76,8 @@ size_t GreedySolver::PlaceInOrder(const Conflicts& conflicts, std::span<const Bu
         barriers_.push_back({begin - size, begin + static_cast<int64_t>(buffers[other].size)});
       }
     }
-    const int64_t offset = TightestGap();
+    const int64_t offset =
+        TightestGap(static_cast<int64_t>(ceiling) - static_cast<int64_t>(buffers[root].size));
     for (int32_t member = root; member != kNoBuffer; member = members_[member].next) {
       offsets_[member] = offset + members_[member].offset;
     }
@@ -83,7 +86,7 @@ size_t GreedySolver::PlaceInOrder(const Conflicts& conflicts, std::span<const Bu
   return arena;
 }
 
-int64_t GreedySolver::TightestGap() {
+int64_t GreedySolver::TightestGap(int64_t under_ceiling) {
   std::ranges::sort(barriers_, {}, &Barrier::after);
   int64_t best = -1;
   int64_t least_slack = std::numeric_limits<int64_t>::max();
@@ -95,7 +98,8 @@ int64_t GreedySolver::TightestGap() {
     }
     free_from = std::max(free_from, barrier.before);
   }
-  return best < 0 ? free_from : best;
+  if (best >= 0) return best;
+  return free_from == 0 ? 0 : std::max(free_from, under_ceiling);
 }
 
 }  // namespace tenon::planner

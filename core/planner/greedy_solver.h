@@ -11,7 +11,8 @@ namespace tenon::planner {
 
 // Places the largest buffer first, each in the tightest gap that its conflicts leave. If that ends
 // well above what is alive at once, it tries a few more times, with whatever ended on top going
-// earlier. It is quick enough to run on every change of shape, and allocates only when it is made.
+// earlier. Then it does the same from both ends of the arena, which suits values that keep growing.
+// It is quick enough to run on every change of shape, and allocates only when it is made.
 class GreedySolver {
  public:
   explicit GreedySolver(size_t buffers);
@@ -35,8 +36,9 @@ class GreedySolver {
     int64_t before;
   };
 
-  size_t PlaceInOrder(const Conflicts& conflicts, std::span<const Buffer> buffers);
-  int64_t TightestGap();
+  size_t PlaceInOrder(const Conflicts& conflicts, std::span<const Buffer> buffers, size_t ceiling);
+  // A root that fits no gap goes on top, but no lower than `under_ceiling`.
+  int64_t TightestGap(int64_t under_ceiling);
 
   std::vector<Member> members_;
   std::vector<int32_t> order_;  // Of the roots.

@@ -48,6 +48,20 @@ TEST(GreedySolver, PartsLieWithinTheWholeThatJoinsThem) {
   EXPECT_THAT(solution.offsets, ElementsAre(0, 8, 8, 0));
 }
 
+// As in a DenseNet: each layer norms a copy of the map, makes 4 units of that and 1 of those, and
+// joins the 1 to the map.
+TEST(GreedySolver, AGrowingMapStaysAtTheBound) {
+  std::vector<Buffer> buffers = {{2}};
+  std::vector<std::pair<int32_t, int32_t>> pairs;
+  for (int32_t map = 0; map < 24; map += 4) {
+    const size_t size = buffers[map].size;
+    buffers.insert(buffers.end(), {{size}, {4}, {1}, {size + 1}});
+    for (int32_t i = 1; i <= 4; ++i) pairs.emplace_back(map, map + i);
+    for (int32_t i = 1; i < 4; ++i) pairs.emplace_back(map + i, map + i + 1);
+  }
+  EXPECT_EQ(Solve(buffers, pairs).arena, 7 + 7 + 4);
+}
+
 TEST(GreedySolver, EmptyBuffersTakeNoRoom) {
   EXPECT_EQ(Solve({{0, 1}, {0}, {8}}, {{0, 1}, {0, 2}, {1, 2}}).arena, 8);
   EXPECT_EQ(Solve({}, {}).arena, 0);

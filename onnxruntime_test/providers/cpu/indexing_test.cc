@@ -108,6 +108,17 @@ TEST(TopK, OrdersTiesByIndexAndNanAboveAll) {
   EXPECT_THAT(RunNode({"TopK", {x, Ints({7})}, {}, 2}), FailsWith("k is 7 but axis 0 has size 6"));
 }
 
+TEST(TopK, MissesNothingInALongLine) {
+  std::vector<float> line(200, 1);
+  line[70] = kNan;
+  line[100] = 0;
+  line[159] = 2;
+  const OrtValue x = Floats({200}, line);
+  EXPECT_TRUE(Gives({"TopK", {x, Ints({3})}}, {Floats({3}, {kNan, 2, 1}), Ints({70, 159, 0})}));
+  EXPECT_TRUE(
+      Gives({"TopK", {x, Ints({2})}, {{"largest", 0}}}, {Floats({2}, {0, 1}), Ints({100, 0})}));
+}
+
 TEST(TopK, MatchesAStableSortAlongAnOuterAxis) {
   constexpr int64_t kSize = 700;
   constexpr int64_t kInner = 30;
