@@ -27,6 +27,7 @@ constexpr int64_t kMostBlockColumns = 128;
 constexpr int64_t kFewRows = 3;
 // Rows of a panel that, as floats, stay in the first-level cache.
 constexpr int64_t kDecodedDepth = 256;
+constexpr int64_t kPrefillLookahead = 4096;  // In bytes of weights.
 // Elements of A that are worth handing to a thread.
 constexpr int64_t kGrain = 1 << 14;
 
@@ -337,9 +338,13 @@ class MatMulNBitsKernel final : public Kernel {
               .data);
     }
 
+    // Many rows sweep a panel again and again, and the whole next one would push it out of the
+    // cache.
+    const int64_t ahead = rows.size() > kFewRows ? std::min(kPrefillLookahead, layout.panel_bytes)
+                                                 : layout.panel_bytes;
     NBitsProduct product = {.rows = rows.size(),
                             .a = a + rows.begin * p.a_row_bytes,
-                            .next_panel = matrix.panels ? layout.panel_bytes : 0,
+                            .lookahead = matrix.panels ? ahead : 0,
                             .c_row_stride = from_float_.changes_type() ? columns.size() : n};
     for (int64_t slab = 0; slab < k; slab += p.slab_depth) {
       for (int64_t column = columns.begin; column < columns.end; column += layout.width) {

@@ -95,9 +95,9 @@ void Transpose(const std::byte* from, int64_t words, int64_t columns, std::byte*
 struct BlockScaling {
   template <int kBits>
   static HWY_INLINE BlockScaling Load(const NBitsLayout& layout, const std::byte* panel,
-                                      int64_t block, int64_t next_panel) {
+                                      int64_t block, int64_t lookahead) {
     const std::byte* const scales = panel + layout.scales_offset + block * kRowBytes;
-    PrefetchRow(scales, next_panel);
+    PrefetchRow(scales, lookahead);
     BlockScaling result;
     HWY_UNROLL(8)
     for (int v = 0; v < kVectors; ++v) {
@@ -107,7 +107,7 @@ struct BlockScaling {
       if (layout.zeros == NBitsLayout::Zeros::kImplied) {
         result.zeros[v] = hn::Set(df, 1 << (kBits - 1));
       } else if (layout.zeros == NBitsLayout::Zeros::kBytes) {
-        Prefetch(zeros + index, next_panel);
+        Prefetch(zeros + index, lookahead);
         const auto bytes = LoadAs(hn::Rebind<uint8_t, decltype(df)>(), zeros + index);
         result.zeros[v] = hn::ConvertTo(df, hn::PromoteTo(d32, bytes));
       } else {
@@ -249,7 +249,7 @@ void MultiplyTile(const NBitsLayout& layout, const NBitsProduct& product, int64_
     HWY_UNROLL(8)
     for (int i = 0; i < kRows * kVectors; ++i) dots[i / kVectors][i % kVectors] = hn::Zero(d32);
     for (int64_t word = 0; word < group_words; ++word, words += kRowBytes) {
-      PrefetchRow(words, product.next_panel);
+      PrefetchRow(words, product.lookahead);
       HWY_UNROLL(8)
       for (int plane = 0; plane < D::kPlanes; ++plane, a += kWordBytes) {
         Ints weights[kVectors];
@@ -268,7 +268,7 @@ void MultiplyTile(const NBitsLayout& layout, const NBitsProduct& product, int64_
     }
 
     const auto block =
-        BlockScaling::Load<kBits>(layout, product.panel, group >> group_shift, product.next_panel);
+        BlockScaling::Load<kBits>(layout, product.panel, group >> group_shift, product.lookahead);
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) {
       const Floats a_scale = hn::Set(df, Read<float>(a + r * a_stride));
@@ -310,12 +310,12 @@ void MultiplyFloats(const NBitsLayout& layout, const NBitsProduct& product) {
     const std::byte* words = product.panel;
     Floats sums[kVectors] = {hn::Zero(df), hn::Zero(df)};
     for (int64_t group = 0; group < layout.groups; ++group) {
-      const auto block = BlockScaling::Load<kBits>(layout, product.panel, group >> group_shift,
-                                                   product.next_panel);
+      const auto block =
+          BlockScaling::Load<kBits>(layout, product.panel, group >> group_shift, product.lookahead);
       // Even and odd elements are summed apart, to hide the latency of the additions.
       Floats dots[kVectors][2] = {{hn::Zero(df), hn::Zero(df)}, {hn::Zero(df), hn::Zero(df)}};
       for (const float* end = a + layout.group_size; a < end; a += kPerWord, words += kRowBytes) {
-        PrefetchRow(words, product.next_panel);
+        PrefetchRow(words, product.lookahead);
         HWY_UNROLL(16)
         for (int i = 0; i < kPerWord; ++i) {
           HWY_UNROLL(8)

@@ -39,8 +39,8 @@ struct NBitsProduct {
   int64_t columns;
   const std::byte* a;  // Padded rows of floats, or quantised ones.
   const std::byte* panel;
-  int64_t next_panel;  // How many bytes further lies the one to fetch meanwhile.
-  const float* bias;   // Optional.
+  int64_t lookahead;  // How many bytes further to fetch meanwhile.
+  const float* bias;  // Optional.
   float* c;
   int64_t c_row_stride;
 };
