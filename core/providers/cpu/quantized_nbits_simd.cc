@@ -50,10 +50,12 @@ HWY_INLINE void StoreTo(V v, std::byte* to) {
   hn::StoreU(hn::BitCast(bytes, v), bytes, reinterpret_cast<uint8_t*>(to));
 }
 
-// What is fetched ahead may lie past the end of its array, where no pointer may point.
+// Into the second-level cache. What is fetched ahead may lie past the end of its array, where no
+// pointer may point.
 HWY_INLINE void Prefetch(const std::byte* base, int64_t offset) {
   // NOLINTNEXTLINE(performance-no-int-to-ptr)
-  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset));
+  __builtin_prefetch(reinterpret_cast<const void*>(reinterpret_cast<uintptr_t>(base) + offset), 0,
+                     2);
 }
 
 HWY_INLINE void PrefetchRow(const std::byte* row, int64_t offset) {
