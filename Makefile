@@ -84,7 +84,7 @@ test-models: build target-trained_models_test $(DATA)/random.stamp $(MODELS)/min
              $(MODELS)/tiny.stamp $(MODELS)/folders.stamp build/libraries.stamp
 	$(PEERS)/python -m onnxruntime_test.models.peer $(DATA)/random
 	$(BIN)/trained_models_test
-	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python
+	$(LIBRARIES)/pytest --quiet -m peer onnxruntime_test/python onnxruntime_test/manual
 
 test-page: build build/page.stamp
 	$(VENV)/pytest --quiet onnxruntime_test/page

@@ -1,7 +1,7 @@
 import re
 import subprocess
 
-ONLY_RELEASE_MEMORY = {"mi_free", "mi_collect"}
+ALLOCATE_NOTHING = {"mi_option_set_default", "mi_free", "mi_collect"}
 
 
 def mimalloc_symbols(program, which):
@@ -13,4 +13,4 @@ def test_counter_covers_each_mimalloc_function_in_use(programs):
     used = mimalloc_symbols(programs / "perf_test", "--undefined-only")
     counted = mimalloc_symbols(programs / "trained_models_test", "--defined-only")
     assert counted
-    assert used - ONLY_RELEASE_MEMORY == counted
+    assert used - ALLOCATE_NOTHING == counted
