@@ -105,7 +105,7 @@ def python() -> Iterator[str]:
 
 
 def flags() -> Iterator[str]:
-    commands = {
+    commands: dict[str, list[object]] = {
         **{
             f"tenon {each}": [PROGRAMS / "tenon", each]
             for each in ("run", "plan", "inspect", "pack")
