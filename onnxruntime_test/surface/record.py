@@ -68,9 +68,10 @@ def cpp() -> Iterator[str]:
         *("-Xclang", "-ast-dump=json", "-Xclang", "-ast-dump-filter=tenon", "-xc++", "-"),
         stdin="".join(f"#include <{header}>\n" for header in headers),
     )
-    # It is one object after another.
-    for namespace in json.loads("[" + dump.replace("\n}\n{", "\n},\n{") + "]"):
-        yield from declarations(namespace, "")
+    # It is one object after another. The filter also finds unnamed types by their files' paths.
+    for node in json.loads("[" + dump.replace("\n}\n{", "\n},\n{") + "]"):
+        if node.get("name") == "tenon":
+            yield from declarations(node, "")
 
 
 def members(name: str, thing: Any) -> Iterator[str]:
