@@ -1,14 +1,12 @@
 find_package(GTest CONFIG REQUIRED)
 
-add_library(tenon_test_support STATIC support/kernel_test.cc)
-target_link_libraries(tenon_test_support PUBLIC tenon_cpu GTest::gmock GTest::gtest_main)
+add_library(tenon_test_support STATIC support/allocation_counter.cc support/kernel_test.cc)
+target_link_libraries(tenon_test_support PUBLIC tenon_cpu GTest::gmock GTest::gtest_main
+  PRIVATE ${CMAKE_DL_LIBS})
 target_precompile_headers(tenon_test_support PRIVATE ${TENON_PRECOMPILED_HEADERS} <gmock/gmock.h>)
 
 add_library(tenon_onnx_text STATIC support/onnx_text.cc)
 target_link_libraries(tenon_onnx_text PRIVATE ONNX::onnx protobuf::libprotobuf)
-
-add_library(tenon_allocation_counter STATIC support/allocation_counter.cc)
-target_link_libraries(tenon_allocation_counter PRIVATE ${CMAKE_DL_LIBS})
 
 add_library(tenon_session_test_support STATIC
   support/device_state.cc support/session_test.cc support/test_device.cc)
@@ -39,8 +37,7 @@ tenon_tests(graph tenon_onnx_text ONNX::onnx protobuf::libprotobuf)
 tenon_tests(optimizer tenon_session_test_support)
 tenon_tests(framework tenon_session_test_support)
 tenon_tests(providers/cpu)
-tenon_tests(session tenon_session_test_support tenon_test_cases tenon_allocation_counter
-  nlohmann_json::nlohmann_json)
+tenon_tests(session tenon_session_test_support tenon_test_cases nlohmann_json::nlohmann_json)
 tenon_tests(generation tenon_generation tenon_session_test_support)
 
 if(NOT TENON_SANITIZE STREQUAL "thread")  # TSan's own operator new cannot be replaced.
@@ -59,14 +56,13 @@ if(NOT TENON_SANITIZE STREQUAL "thread")
   add_subdirectory(providers/cuda/shim)
 endif()
 
-tenon_tests(tools tenon_test_cases tenon_allocation_counter mimalloc)
+tenon_tests(tools tenon_test_cases mimalloc)
 
 add_subdirectory(fuzz)
 
 # Not a ctest, since it needs the downloads of `make test-models`.
 add_executable(trained_models_test models/trained_models_test.cc)
-target_link_libraries(trained_models_test PRIVATE
-  tenon_test_cases tenon_allocation_counter tenon_test_support)
+target_link_libraries(trained_models_test PRIVATE tenon_test_cases tenon_test_support)
 tenon_reuse_headers(trained_models_test tenon_test_support)
 target_compile_options(trained_models_test PRIVATE $<$<CONFIG:Release>:-O1>)
 

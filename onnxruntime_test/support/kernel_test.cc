@@ -11,6 +11,7 @@
 #include "core/ops/registry.h"
 #include "core/providers/cpu/cpu_provider.h"
 #include "hwy/targets.h"
+#include "onnxruntime_test/support/allocation_counter.h"
 
 namespace tenon::test {
 namespace {
@@ -182,9 +183,17 @@ class NodeRunner {
 
  private:
   absl::Status Compute(const ComputeContext& context) const {
-    if (device_ == nullptr) return kernel_->Compute(context);
+    if (device_ == nullptr) return ComputeOnHost(context);
     TENON_ASSIGN_OR_RETURN(const auto streams, device_->MakeStreams(1, 0));
     return streams->RunRegion(0, false, [&] { return streams->Launch(0, *kernel_, context); });
+  }
+
+  // Memory that a kernel took for itself would be in no plan. Workers allocate when they start.
+  absl::Status ComputeOnHost(const ComputeContext& context) const {
+    const AllocationCounter allocations;
+    TENON_RETURN_IF_ERROR(kernel_->Compute(context));
+    if (allocations.count() == 0 || context.threads->size() > 1) return absl::OkStatus();
+    return absl::InternalError("the kernel allocated");
   }
 
   const NodeCase& spec_;
