@@ -21,8 +21,6 @@ template <typename... Ts>
 struct TypeList {};
 
 using FloatTypes = TypeList<float, double, Float16, BFloat16>;
-using IntegerTypes =
-    TypeList<int8_t, int16_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t, uint64_t>;
 using NumericTypes = TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,
                               uint8_t, uint16_t, uint32_t, uint64_t>;
 using AllTypes = TypeList<float, double, Float16, BFloat16, int8_t, int16_t, int32_t, int64_t,

@@ -63,7 +63,8 @@ class TransposeOp final : public PermutingOp {
       return order;
     }
     if (permutation_->size() == shape.size()) return *permutation_;
-    return InvalidArgument("perm ", *permutation_, " does not suit shape ", shape);
+    return InvalidArgument("the input must be of rank ", permutation_->size(), ", not of shape ",
+                           shape);
   }
 
   std::optional<Dims> permutation_;

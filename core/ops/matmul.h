@@ -45,7 +45,6 @@ class MatMulOp : public Op {
 
   float alpha() const { return alpha_; }
   float beta() const { return beta_; }
-  bool transpose_b() const { return transpose_b_; }
   FusedActivation activation() const { return activation_; }
 
  private:

@@ -32,7 +32,7 @@ TEST(Transpose, MovesLargeMatricesOfEveryWidth) {
 TEST(Transpose, RefusesABadPermutation) {
   const OrtValue x = Counting({2, 3});
   EXPECT_THAT(RunNode({"Transpose", {x}, {{"perm", List{1, 1}}}}), FailsWith("not a permutation"));
-  EXPECT_THAT(RunNode({"Transpose", {x}, {{"perm", List{0}}}}), FailsWith("does not suit"));
+  EXPECT_THAT(RunNode({"Transpose", {x}, {{"perm", List{0}}}}), FailsWith("must be of rank 1"));
 }
 
 NodeCase SliceOfFive(int64_t start, int64_t end, int64_t step) {
