@@ -107,6 +107,42 @@ def test_the_files_of_transformers_beside_a_subfolder(tmp_path):
         model.generate(prompt(21))
 
 
+def test_the_files_of_llm_export(tmp_path):
+    onnx.save(GRAPH, tmp_path / "llm.onnx")
+    (tmp_path / "llm_config.json").write_text('{"max_seq_len": 20, "attention_mask": "float"}')
+    # One special token, one end token and one prefix token.
+    (tmp_path / "tokenizer.txt").write_text(f"430 3\n1 1 1\n{GREEDY[5]} {GREEDY[9]} {GREEDY[6]}\n")
+    model = tenon.LanguageModel(tmp_path)
+    assert model.generate(prompt(5)) == GREEDY[:10]
+    with pytest.raises(tenon.InvalidArgument, match=r"llm_config\.json: max_seq_len"):
+        model.generate(prompt(21))
+    (tmp_path / "llm_config.json").write_text('{"attention_mask": "glm2"}')
+    with pytest.raises(tenon.Unsupported, match="attention_mask: only causal masks"):
+        tenon.LanguageModel(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("keys", "inherits"),
+    [
+        ({}, True),
+        ({"session_options": {}}, False),
+        ({"session_options": {}, "inherit_session_options": True}, True),
+    ],
+)
+def test_a_stage_with_options_of_its_own_inherits_only_if_it_says_so(tmp_path, keys, inherits):
+    folder = folders.write_pipeline(tmp_path, {"all": GRAPH}, {"all": keys})
+    wrong = {"tenon.verify_plans": "maybe"}
+    edit(
+        folder / "genai_config.json",
+        lambda it: it["model"]["decoder"].update(session_options=wrong),
+    )
+    if inherits:
+        with pytest.raises(tenon.Error, match="verify_plans"):
+            tenon.LanguageModel(folder)
+    else:
+        assert tenon.LanguageModel(folder).generate(prompt(5), max_length=12) == GREEDY
+
+
 def test_a_graph_without_a_cache_gets_the_whole_sequence(tmp_path):
     (tmp_path / "model.onnx").write_bytes(
         graphs.model("""
