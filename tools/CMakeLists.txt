@@ -4,7 +4,7 @@ add_compile_options($<$<CONFIG:Release>:-O1>)
 add_library(tenon_test_cases STATIC compare.cc test_case.cc tolerance.cc)
 target_link_libraries(tenon_test_cases PUBLIC tenon_session PRIVATE nlohmann_json::nlohmann_json)
 
-add_library(tenon_programs STATIC flags.cc perf_inputs.cc program.cc)
+add_library(tenon_programs STATIC csv.cc flags.cc perf_inputs.cc program.cc)
 target_link_libraries(tenon_programs
   PUBLIC tenon_test_cases nlohmann_json::nlohmann_json PRIVATE CLI11::CLI11)
 

@@ -17,10 +17,11 @@
 #include <vector>
 
 #include "absl/strings/str_cat.h"
-#include "absl/strings/str_replace.h"
+#include "core/common/files.h"
 #include "core/common/processor.h"
 #include "tenon/session.h"
 #include "tools/bound_request.h"
+#include "tools/csv.h"
 #include "tools/flags.h"
 #include "tools/perf_inputs.h"
 #include "tools/program.h"
@@ -43,18 +44,11 @@ double SecondsSince(Clock::time_point start) {
   return std::chrono::duration<double>(Clock::now() - start).count();
 }
 
-std::vector<char> ReadFile(const std::filesystem::path& path) {
-  std::vector<char> bytes(std::filesystem::file_size(path));
-  if (!std::ifstream(path, std::ios::binary).read(bytes.data(), std::ssize(bytes))) {
-    throw std::runtime_error("cannot read " + path.string());
-  }
-  return bytes;
-}
-
 InferenceSession CreateSession(const PerfFlags& flags) {
   if (!flags.load_from_memory) return InferenceSession(flags.model, flags.session);
-  const std::vector<char> bytes = ReadFile(flags.model);
-  return InferenceSession(std::as_bytes(std::span(bytes)), flags.session);
+  const absl::StatusOr<std::string> bytes = ReadFile(flags.model);
+  ThrowIfError(At(flags.model.native(), bytes.status()));
+  return InferenceSession(std::as_bytes(std::span(*bytes)), flags.session);
 }
 
 Measurement Measure(const PerfFlags& flags, const InferenceSession& session,
@@ -119,15 +113,8 @@ void PrintPercentiles(std::vector<double> latencies, std::ostream& out) {
   }
 }
 
-// One field, which a spreadsheet shows as text and does not evaluate.
-std::string CsvField(std::string text) {
-  if (text.find_first_of("=+-@\t\r") == 0) text.insert(0, "'");
-  if (text.find_first_of(",;\"\t\r\n") == std::string::npos) return text;
-  return absl::StrCat("\"", absl::StrReplaceAll(text, {{"\"", "\"\""}}), "\"");
-}
-
 void PrintRows(const std::string& name, const Measurement& result, std::ostream& out) {
-  const std::string field = CsvField(name);
+  const std::string field = csv::EncodeText(name);
   for (size_t run = 0; run < result.latencies.size(); ++run) {
     out << field << ',' << result.latencies[run] << ',' << result.peak_bytes << ','
         << result.cpu_percent << ',' << run << '\n';

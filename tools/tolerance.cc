@@ -2,9 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
-#include <fstream>
 #include <nlohmann/json.hpp>
-#include <sstream>
 #include <string_view>
 
 #include "absl/strings/ascii.h"
@@ -12,6 +10,7 @@
 #include "absl/strings/numbers.h"
 #include "absl/strings/str_replace.h"
 #include "absl/strings/str_split.h"
+#include "core/common/files.h"
 #include "core/common/log.h"
 #include "core/common/status.h"
 
@@ -20,19 +19,15 @@ namespace {
 
 namespace fs = std::filesystem;
 
+constexpr size_t kMaxFileBytes = size_t{1} << 20;
 constexpr std::string_view kAbsolute = "per_sample_tolerance";
 constexpr std::string_view kRelative = "relative_per_sample_tolerance";
 constexpr std::string_view kClamp = "post_processing";
 
-// The ASCII text of a file in UTF-8 or UTF-16, with or without a byte order mark.
 std::string ReadText(const fs::path& file) {
-  const std::ifstream stream(file, std::ios::binary);
-  if (!stream) throw Error(ErrorCode::kNotFound, file.string() + ": cannot be read");
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  return absl::StrReplaceAll(
-      bytes.str(),
-      {{"\xEF\xBB\xBF", ""}, {"\xFF\xFE", ""}, {"\xFE\xFF", ""}, {std::string_view("\0", 1), ""}});
+  absl::StatusOr<std::string> text = ReadTextFile(file, kMaxFileBytes);
+  ThrowIfError(At(file.native(), text.status()));
+  return *std::move(text);
 }
 
 // Without the separators, quotes and blanks at its ends.

@@ -2,10 +2,10 @@
 
 #include <fstream>
 #include <map>
-#include <sstream>
 #include <unordered_set>
 #include <utility>
 
+#include "core/common/files.h"
 #include "core/graph/op_name.h"
 #include "core/graph/tensor_proto.h"
 #include "core/graph/type_proto.h"
@@ -21,14 +21,6 @@ using google::protobuf::UnknownField;
 // Field numbers in TraditionalMLData.
 constexpr int kNameField = 15;
 constexpr int kTensorField = 16;
-
-absl::StatusOr<std::string> ReadBytes(const std::filesystem::path& file) {
-  const std::ifstream stream(file, std::ios::binary);
-  if (!stream) return absl::NotFoundError("cannot be read");
-  std::ostringstream bytes;
-  bytes << stream.rdbuf();
-  return std::move(bytes).str();
-}
 
 absl::StatusOr<StoredValue> Decode(const onnx::TensorProto& proto) {
   TENON_ASSIGN_OR_RETURN(ConstantPtr tensor, DecodeTensor(proto));
@@ -101,7 +93,7 @@ absl::StatusOr<StoredValue> Parse(std::string_view bytes) {
 }
 
 absl::StatusOr<StoredValue> ReadValue(const std::filesystem::path& file, const ValueType& type) {
-  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(file));
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
   if (type.optional) return Parse<onnx::OptionalProto>(bytes);
   if (type.sequence) return Parse<onnx::SequenceProto>(bytes);
   return type.is_map() ? Parse<onnx::MapProto>(bytes) : Parse<onnx::TensorProto>(bytes);
@@ -121,7 +113,7 @@ absl::StatusOr<StoredValue> DecodeListEntry(const google::protobuf::UnknownField
 }
 
 absl::StatusOr<std::vector<StoredValue>> ReadValueList(const std::filesystem::path& file) {
-  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadBytes(file));
+  TENON_ASSIGN_OR_RETURN(const std::string bytes, ReadFile(file));
   if (!std::in_range<int>(bytes.size())) return InvalidModel("passes protobuf's limit of 2 GiB");
   google::protobuf::io::CodedInputStream input(reinterpret_cast<const uint8_t*>(bytes.data()),
                                                bytes.size());

@@ -1,10 +1,10 @@
 #include "core/session/memory_recorder.h"
 
 #include <atomic>
-#include <fstream>
 #include <string>
 #include <vector>
 
+#include "core/common/files.h"
 #include "core/common/log.h"
 #include "core/framework/footprint.h"
 #include "core/session/memory_page.h"
@@ -16,7 +16,8 @@ namespace {
 std::atomic<int> recorders = 0;
 
 void Write(const std::string& path, const std::string& text) {
-  if (!(std::ofstream(path) << text << std::flush)) Log(Severity::kWarning, "cannot write ", path);
+  const absl::Status status = WriteFile(path, text);
+  if (!status.ok()) Log(Severity::kWarning, status.message());
 }
 
 }  // namespace

@@ -15,4 +15,4 @@ tenon_fuzzer(model_file)
 tenon_fuzzer(test_data)
 tenon_fuzzer(genai_config core/generation/genai_config.cc core/generation/json_object.cc
   core/generation/model_folder.cc)
-tenon_fuzzer(packing_csv tools/cli/packing_csv.cc core/planner/intervals.cc)
+tenon_fuzzer(packing_csv tools/cli/packing_csv.cc tools/csv.cc core/planner/intervals.cc)

@@ -181,10 +181,9 @@ def test_order_of_tolerances(runner, make_case, tmp_path):
         "per_sample_tolerance: 0\nrelative_per_sample_tolerance: 0.5",
     ],
 )
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_config_as_people_type_it(runner, make_case, text, encoding):
+def test_config_as_people_type_it(runner, make_case, text):
     for case, status in ((make_case("near", 0.015), 0), (make_case("far", 100), 255)):
-        (case / "Config.txt").write_bytes(text.encode(encoding))
+        (case / "Config.txt").write_bytes(text.encode())
         assert ("Result differs: 1" in runner(case, status=status).stdout) == bool(status)
 
 
@@ -195,6 +194,7 @@ def test_config_as_people_type_it(runner, make_case, text, encoding):
         ("per_sample_tolerance: -1", "must be a number"),
         ("per_sample_tolerance: nan", "must be a number"),
         ("per_sample_tolerance:", "must be a number"),
+        ("per_sample_tolerance: 1".encode("utf-16-le").decode(), "Save it in UTF-8"),
         ("post_processing: clamp", "must be true or false"),
         ("per_sample_tolerance: 1\nper_sample_tolerance: 2", "already set to another value"),
         ("per_sample_tolerence: 1", 'ignored "per_sample_tolerence: 1"'),

@@ -127,7 +127,7 @@ def test_ids_stay_text_and_survive_a_round_trip(pack, output, tmp_path):
     [
         ("", "line 1: found no header"),
         ("a,0,2,3\n", "line 1: found no header"),
-        (CHAIN.encode("utf-16"), "line 1: the text is UTF-16"),
+        (CHAIN.encode("utf-16"), "is not plain text. Save it in UTF-8"),
         ("title\nid,lower,end,size\n", 'line 2: the header has no column "upper"'),
         ("id,lower,upper,size,Size\n", 'line 1: the header has more than one column "size"'),
         (HEADER + "a,0,2\n", 'line 2: has no value for "size"'),
@@ -155,8 +155,13 @@ def test_too_many_rows(pack):
 
 
 def test_bad_paths(tenon, pack):
-    assert "cannot read absent" in tenon("pack", "absent", "--output", "o", status=1).stderr
-    assert "cannot read ." in tenon("pack", ".", "--output", "o", status=1).stderr
+    assert (
+        "absent: cannot be read: No such"
+        in tenon("pack", "absent", "--output", "o", status=1).stderr
+    )
+    assert (
+        ".: cannot be read: Is a directory" in tenon("pack", ".", "--output", "o", status=1).stderr
+    )
     assert "is a folder" in pack(CHAIN, output=".", status=1).stderr
     assert "its folder does not exist" in pack(CHAIN, output="absent/o", status=1).stderr
 

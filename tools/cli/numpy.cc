@@ -22,6 +22,7 @@
 #include "absl/strings/str_split.h"
 #include "absl/strings/strip.h"
 #include "core/common/dispatch.h"
+#include "core/common/files.h"
 #include "core/framework/ort_value.h"
 
 namespace tenon::cli {
@@ -260,11 +261,12 @@ absl::Status WriteNpy(const OrtValue& value, const fs::path& file) {
   text.resize(RoundUp(kPreamble + std::ssize(text) + 1, 64) - kPreamble, ' ');
   text.back() = '\n';
 
-  std::ofstream stream(file, std::ios::binary);
+  PendingFile pending(file);
+  std::ofstream& stream = pending.stream();
   stream << kNpyMagic << '\1' << '\0' << static_cast<char>(text.size() & 0xFF)
          << static_cast<char>(text.size() >> 8) << text;
   stream.write(tensor.as<char>(), static_cast<std::streamsize>(tensor.byte_size()));
-  return stream.flush() ? absl::OkStatus() : FileError(file);
+  return pending.Commit();
 }
 
 }  // namespace tenon::cli

@@ -1,7 +1,6 @@
 // `tenon plan`: the memory that a request will take, worked out without reading the weights.
 
 #include <algorithm>
-#include <fstream>
 #include <iostream>
 #include <map>
 #include <nlohmann/json.hpp>
@@ -10,6 +9,7 @@
 
 #include "absl/strings/str_format.h"
 #include "core/common/byte_count.h"
+#include "core/common/files.h"
 #include "core/graph/reader.h"
 #include "core/session/session.h"
 #include "tools/cli/commands.h"
@@ -126,10 +126,7 @@ void ExportProblem(const MemoryMap& map, const std::filesystem::path& path) {
 }
 
 void WritePage(const Outlook& outlook, const PlanFlags& flags) {
-  std::ofstream file(flags.html);
-  if (!(file << outlook.Page(flags.model.path.filename().native())).flush()) {
-    throw std::system_error(errno, std::generic_category(), "cannot write " + flags.html.native());
-  }
+  ThrowIfError(WriteFile(flags.html, outlook.Page(flags.model.path.filename().native())));
 }
 
 Json ToJson(const DevicePlan& plan) {
