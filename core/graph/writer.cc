@@ -1,18 +1,15 @@
 #include "core/graph/writer.h"
 
 #include <algorithm>
-#include <cerrno>
-#include <fstream>
 #include <map>
 #include <optional>
-#include <random>
 #include <string>
-#include <system_error>
 #include <unordered_set>
 #include <utility>
 #include <variant>
 #include <vector>
 
+#include "core/common/files.h"
 #include "core/graph/attribute_proto.h"
 #include "core/graph/packed_constant.h"
 #include "core/graph/reader.h"
@@ -24,44 +21,7 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// Written under another name, and removed unless it is committed.
-class PendingFile {
- public:
-  explicit PendingFile(const fs::path& path)
-      : path_(path),
-        partial_(absl::StrCat(path.string(), ".", std::random_device()(), ".partial")),
-        stream_(partial_, std::ios::binary) {}
-  ~PendingFile() {
-    std::error_code ignored;
-    fs::remove(partial_, ignored);
-  }
-
-  std::ofstream& stream() { return stream_; }
-  absl::Status status() const {
-    return stream_ ? absl::OkStatus() : Failure({errno, std::generic_category()});
-  }
-
-  absl::Status Close() {
-    stream_.close();
-    return status();
-  }
-
-  absl::Status Commit() {
-    std::error_code error;
-    fs::rename(partial_, path_, error);
-    return error ? Failure(error) : absl::OkStatus();
-  }
-
- private:
-  absl::Status Failure(const std::error_code& error) const {
-    return absl::NotFoundError(
-        absl::StrCat("cannot write ", path_.filename().string(), ": ", error.message()));
-  }
-
-  fs::path path_;
-  fs::path partial_;
-  std::ofstream stream_;
-};
+constexpr const char* kFunctionDomain = "tenon.functions";
 
 void EncodeMetadata(const ModelMetadata& metadata, onnx::ModelProto& proto) {
   proto.set_ir_version(onnx::IR_VERSION);
@@ -78,34 +38,34 @@ void EncodeMetadata(const ModelMetadata& metadata, onnx::ModelProto& proto) {
   }
 }
 
+template <typename ModelOrFunction>
+void Import(const std::string& domain, int64_t version, ModelOrFunction& proto) {
+  onnx::OperatorSetIdProto& import = *proto.add_opset_import();
+  import.set_domain(domain);
+  import.set_version(version);
+}
+
 class Writer {
  public:
   Writer(const Model& model, fs::path path, size_t max_embedded_bytes)
       : model_(model),
         path_(std::move(path)),
         room_(max_embedded_bytes),
-        names_(model.values.size()) {}
+        names_(model.values.size()),
+        opsets_(model.metadata.opsets.begin(), model.metadata.opsets.end()) {}
 
   absl::Status Write() {
     PendingFile file(path_);
     TENON_RETURN_IF_ERROR(file.status());
     EncodeMetadata(model_.metadata, proto_);
     TENON_RETURN_IF_ERROR(EncodeMainGraph(*proto_.mutable_graph()));
-    opsets_.insert(model_.metadata.opsets.begin(), model_.metadata.opsets.end());
     opsets_.emplace("", kMaxOpset);
-    for (const auto& [domain, version] : opsets_) {
-      onnx::OperatorSetIdProto& import = *proto_.add_opset_import();
-      import.set_domain(domain);
-      import.set_version(version);
-    }
+    for (const auto& [domain, version] : opsets_) Import(domain, version, proto_);
 
     const bool serialized = proto_.SerializeToOstream(&file.stream());
     TENON_RETURN_IF_ERROR(file.Close());
     if (!serialized) return NotImplemented("the graph is over protobuf's limit of 2 GiB");
-    if (data_) {
-      TENON_RETURN_IF_ERROR(data_->Close());
-      TENON_RETURN_IF_ERROR(data_->Commit());
-    }
+    if (data_) TENON_RETURN_IF_ERROR(data_->Commit());
     return file.Commit();
   }
 
@@ -180,11 +140,6 @@ class Writer {
     if (dot != std::string::npos) proto.set_domain(node.op_type.substr(0, dot));
     proto.set_op_type(dot == std::string::npos ? node.op_type : node.op_type.substr(dot + 1));
     proto.set_name(node.name);
-    if (const int64_t other = opsets_.emplace(proto.domain(), node.opset).first->second;
-        other != node.opset) {
-      return NotImplemented(Describe(model_, node), " is of opset ", node.opset, " and others of ",
-                            other, ", but a graph in a file can have only one");
-    }
     for (const ValueId id : node.inputs) proto.add_input(NameOf(id));
     for (const ValueId id : node.outputs) proto.add_output(NameOf(id));
     for (const auto& [name, value] : node.attributes) {
@@ -204,7 +159,33 @@ class Writer {
       attribute.mutable_g()->set_name(attribute.name());
       TENON_RETURN_IF_ERROR(EncodeSubgraph(node.subgraphs[i], *attribute.mutable_g()));
     }
+    // A function could not capture values, and If and Loop mean the same in every opset.
+    const int64_t opset = opsets_.emplace(proto.domain(), node.opset).first->second;
+    if (opset != node.opset && names.empty()) MoveIntoFunction(proto, node.opset);
     return absl::OkStatus();
+  }
+
+  // Rewrites mix opsets. A graph has only one of each domain, but a function imports its own.
+  void MoveIntoFunction(onnx::NodeProto& call, int opset) {
+    onnx::FunctionProto& function = *proto_.add_functions();
+    function.set_domain(kFunctionDomain);
+    function.set_name(absl::StrCat(call.op_type(), "_", proto_.functions_size()));
+    Import(call.domain(), opset, function);
+    onnx::NodeProto& inner = *function.add_node();
+    inner.Swap(&call);
+    call.set_name(inner.name());
+    inner.clear_name();
+    call.set_domain(function.domain());
+    call.set_op_type(function.name());
+    for (const std::string& name : inner.input()) {
+      if (!name.empty() && std::ranges::count(call.input(), name) == 0) call.add_input(name);
+    }
+    for (const std::string& name : inner.output()) {
+      if (!name.empty()) call.add_output(name);
+    }
+    *function.mutable_input() = call.input();
+    *function.mutable_output() = call.output();
+    opsets_.emplace(kFunctionDomain, 1);
   }
 
   absl::Status EncodeWeight(const Constant& constant, onnx::TensorProto& proto) {
@@ -244,13 +225,13 @@ class Writer {
   std::optional<PendingFile> data_;
   std::vector<std::string> names_;  // By value; empty until it is used.
   std::unordered_set<std::string> taken_;
-  std::map<std::string, int64_t> opsets_;
+  std::map<std::string, int64_t> opsets_;  // Of the main graph.
 };
 
 }  // namespace
 
 absl::Status WriteModel(const Model& model, const fs::path& path, size_t max_embedded_bytes) {
-  return At(path.string(), Writer(model, path, max_embedded_bytes).Write());
+  return Writer(model, path, max_embedded_bytes).Write();
 }
 
 }  // namespace tenon

@@ -36,7 +36,8 @@ absl::Status Rewrite(Model& model, const OpSet& ops, const SessionOptions& optio
       .ops = ops};
   TENON_RETURN_IF_ERROR(Optimize(model, optimizer));
   if (!options.optimized_model_filepath.empty()) {
-    TENON_RETURN_IF_ERROR(WriteModel(WithoutVariants(model), options.optimized_model_filepath));
+    TENON_RETURN_IF_ERROR(At("optimized_model_filepath",
+                             WriteModel(WithoutVariants(model), options.optimized_model_filepath)));
   }
   if (optimizer.fuse && !has_device) ArrangeForCpu(model);
   return absl::OkStatus();

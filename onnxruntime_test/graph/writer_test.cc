@@ -83,13 +83,30 @@ TEST_F(Writer, PutsLargeWeightsBesideTheModelAndMayOverwriteItsSource) {
   EXPECT_EQ(CountFiles(), 2);
 }
 
+TEST_F(Writer, KeepsEachNodesOwnOpset) {
+  Model model = ValueOrThrow(ReadText(R"(g (float x) => (y) {
+      a = Softmax<axis = 2>(x)
+      b = Clip(a, "", a)
+      y = Softmax(b) })"));
+  model.graph.nodes[0].opset = 11;
+  model.graph.nodes[1].opset = 12;
+
+  std::vector<Node> nodes = RoundTrip(model).graph.nodes;
+  std::erase_if(nodes, [](const Node& node) { return node.op_type == "Identity"; });
+  ASSERT_EQ(nodes.size(), 3);
+  EXPECT_THAT((std::array{nodes[0].opset, nodes[1].opset, nodes[2].opset}),
+              ElementsAre(11, 12, 21));
+  EXPECT_TRUE(nodes[0].attributes == model.graph.nodes[0].attributes);
+  EXPECT_THAT(nodes[1].inputs, ElementsAre(nodes[1].inputs[2], kOmitted, testing::Ne(kOmitted)));
+}
+
 TEST_F(Writer, LosesNothingWhenItFails) {
   Model model = ValueOrThrow(ReadText("g (float x) => (y) { a = Neg(x) y = Softmax(a) }"));
   EXPECT_THAT(WriteModel(model, folder_ / "absent/m.onnx"), FailsWith("No such file"));
 
   Save("m.onnx", "before");
-  model.graph.nodes[1].opset = 11;
-  EXPECT_THAT(WriteModel(model, path()), FailsWith("is of opset 11 and others of 21"));
+  model.graph.nodes[1].subgraphs.emplace_back();
+  EXPECT_THAT(WriteModel(model, path()), FailsWith("the subgraphs of the Softmax node"));
   EXPECT_EQ(fs::file_size(path()), 6);
   EXPECT_EQ(CountFiles(), 1);
 }
