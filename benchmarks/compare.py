@@ -17,6 +17,8 @@ from typing import NamedTuple, TypeVar
 Contender = TypeVar("Contender")
 Figure = TypeVar("Figure")
 
+VECTOR_FLAGS = {"avx512f": "AVX-512", "avx2": "AVX2", "asimd": "NEON"}
+
 
 class Measurement(NamedTuple):
     milliseconds: float
@@ -38,7 +40,11 @@ def in_new_process(function: Callable[..., Figure], *arguments: object) -> Figur
 
 
 def processor() -> str:
-    return re.findall(r"Model name:\s*(.*)", output_of(["env", "LC_ALL=C", "lscpu"]))[0]
+    """With its vector instructions, since a virtual machine's name for it omits the generation."""
+    listing = output_of(["env", "LC_ALL=C", "lscpu"])
+    name: str = re.findall(r"Model name:\s*(.*)", listing)[0]
+    widest = [label for flag, label in VECTOR_FLAGS.items() if flag in listing.split()]
+    return " with ".join([name, *widest[:1]])
 
 
 def read_report(report: str) -> Measurement:
