@@ -16,7 +16,7 @@ target_compile_definitions(tenon_python PRIVATE TENON_VERSION="${PROJECT_VERSION
 if(Python_INCLUDE_DIRS MATCHES "^/usr/include/")
   target_compile_options(nanobind-static PUBLIC -idirafter/usr/include)
 endif()
-target_link_libraries(tenon_python PRIVATE tenon_generation Python::NumPy)
+target_link_libraries(tenon_python PRIVATE tenon_commands tenon_generation Python::NumPy)
 target_link_options(tenon_python PRIVATE LINKER:--as-needed,--version-script=${exports})
 # Providers' libraries are looked for along the module's run path.
 set_target_properties(tenon_python PROPERTIES

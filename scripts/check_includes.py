@@ -21,7 +21,8 @@ LEVELS = [
     ["core/providers/cpu", "core/providers/cuda"],
     ["core/session"],
     ["core/generation"],
-    ["tools", "python"],
+    ["tools"],
+    ["python"],
     ["benchmarks", "onnxruntime_test"],
 ]
 LEVEL_OF = {folder: level for level, folders in enumerate(LEVELS) for folder in folders}

@@ -1,12 +1,15 @@
 // tenon._native: the work of each request. What is done once for a session is written in Python.
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/vector.h>
 
 #include <exception>
+#include <vector>
 
 #include "python/native/arrays.h"
 #include "python/native/device.h"
 #include "python/native/model.h"
 #include "tenon/logging.h"
+#include "tools/cli/command_line.h"
 
 namespace tenon::python {
 namespace {
@@ -52,6 +55,13 @@ void Translate(const std::exception_ptr& exception, void* /*payload*/) {
   }
 }
 
+int RunProgram(const std::vector<nb::bytes>& arguments) {
+  std::vector<const char*> argv;
+  argv.reserve(arguments.size());
+  for (const nb::bytes& argument : arguments) argv.push_back(argument.c_str());
+  return cli::Main(static_cast<int>(argv.size()), argv.data());
+}
+
 }  // namespace
 }  // namespace tenon::python
 
@@ -64,6 +74,7 @@ NB_MODULE(_native, module) {
   ImportNumpy();
 
   module.attr("__version__") = TENON_VERSION;
+  module.def("run_program", &RunProgram);
   module.def("has_cuda_provider", &HasCudaProvider);
   module.def("set_log_severity", [](int level) { tenon::SetLogSeverity(tenon::Severity{level}); });
   DefineValue(module);

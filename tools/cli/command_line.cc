@@ -1,4 +1,4 @@
-// The program `tenon`: its command line. Each subcommand has a file of its own.
+#include "tools/cli/command_line.h"
 
 #include <CLI/CLI.hpp>
 #include <chrono>
@@ -132,7 +132,7 @@ void AddCommand(CLI::App& app, const std::string& name, const std::string& help,
       *flags);
 }
 
-int Main(int argc, char** argv) {
+int ParseAndRun(int argc, const char* const* argv) {
   CLI::App app("Runs and examines ONNX models.", "tenon");
   app.set_version_flag("--version", "tenon " TENON_VERSION);
   // Requiring a subcommand would hide the name of a misspelt one.
@@ -158,13 +158,14 @@ int Main(int argc, char** argv) {
 }
 
 }  // namespace
-}  // namespace tenon::cli
 
-int main(int argc, char** argv) {
+int Main(int argc, const char* const* argv) {
   try {
-    return tenon::cli::Main(argc, argv);
+    return ParseAndRun(argc, argv);
   } catch (const std::exception& error) {
-    std::cerr << "error: " << tenon::cli::Printable(error.what()) << '\n';
+    std::cerr << "error: " << Printable(error.what()) << '\n';
     return 1;
   }
 }
+
+}  // namespace tenon::cli
