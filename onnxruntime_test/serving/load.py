@@ -28,7 +28,7 @@ def _cases() -> list[Case]:
     shapes = [(8, 128), (8, 127), (7, 128), (4, 64), (2, 64), (3, 17), (1, 128), (1, 1)]
     feeds = [tokens(*shape, seed) for seed, shape in enumerate(shapes)]
     cases = [Case("good", message(feed), session.run(None, feed)[0]) for feed in feeds]
-    cases += [Case("too large", message(tokens(*shape))) for shape in [(9, 128), (512, 512)]]
+    cases += [Case("too large", message(tokens(*shape))) for shape in [(32, 128), (512, 512)]]
     good = cases[0].sent
     malformed = [
         Message(b"{"),

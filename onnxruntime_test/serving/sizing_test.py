@@ -16,6 +16,22 @@ def test_the_limit_admits_the_largest_shapes_and_no_more(tmp_path):
         session.run(None, {"x": np.ones((41, 1), np.float32)})
 
 
+def test_a_limit_that_only_thinner_slices_meet_is_accepted(tmp_path):
+    summed = graphs.model("""
+        g (float[rows, 4096] x) => (float[rows, 1] y) <int64[1] axes = {1}> {
+          soft = Softmax(x)
+          y = ReduceSum(soft, axes)
+        }""")
+    path, dims = saved(summed, tmp_path), {"rows": 128}
+    plan = SizedModel(str(path), 1).planner().plan(dims=dims)
+    assert plan.minimum_bytes < plan.total_bytes
+    session = SizedModel.of(path, dims, plan.minimum_bytes, 1).session()
+    (y,) = session.run(None, {"x": np.zeros((128, 4096), np.float32)})
+    np.testing.assert_array_equal(y, np.ones((128, 1)))
+    with pytest.raises(tenon.MemoryLimitError):
+        SizedModel.of(path, dims, plan.minimum_bytes - 1, 1)
+
+
 def test_fixed_shapes_need_no_dims(tmp_path):
     path = saved(graphs.model("g (float[512] x) => (float[512] y) { y = Neg(x) }"), tmp_path)
     planned = tenon.InferenceSession(path).plan({"x": [512]}).total_bytes

@@ -74,7 +74,7 @@ class SizedModel:
                     "give a memory limit"
                 )
             limit = limit or DEFAULT_LIMIT
-            expect_to_fit("the largest request", plan.total_bytes, limit)
+            expect_to_fit("the largest request", plan.minimum_bytes, limit)
         else:
             limit = limit or DEFAULT_LIMIT
             ones = {
@@ -84,7 +84,7 @@ class SizedModel:
             # A model may not take sizes of 1. Then the worker finds out whether the weights fit.
             with contextlib.suppress(InvalidArgument):
                 least = planner.plan(ones, outputs=outputs)
-                expect_to_fit("the smallest request", least.total_bytes, limit)
+                expect_to_fit("the smallest request", least.minimum_bytes, limit)
         return dataclasses.replace(unsized, limit=limit)
 
     def _options(self) -> SessionOptions:

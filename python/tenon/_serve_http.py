@@ -107,7 +107,7 @@ class Front:
         call = await asyncio.to_thread(self._codec.decode, body, request.headers.get(JSON_LENGTH))
         plan = await asyncio.to_thread(self._planner.plan, call.feed, outputs=list(call.outputs))
         try:
-            expect_to_fit("the request", plan.total_bytes, self._limit)
+            expect_to_fit("the request", plan.minimum_bytes, self._limit)
             results = await self._results(request, call)
         except MemoryLimitError as error:
             # A replica, which meets the limit only where shapes depend on data, omits the weights.

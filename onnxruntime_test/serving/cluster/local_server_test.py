@@ -79,10 +79,18 @@ def test_tritonclient_gets_a_local_runs_bits(shape, binary_input, binary_output,
     np.testing.assert_array_equal(result.as_numpy(load.OUTPUT), expected, strict=True)
 
 
+def test_a_request_that_fits_only_in_thinner_slices_is_answered(server, session):
+    feed = tokens(12, 128)
+    plan = session.plan(feed)
+    assert plan.minimum_bytes <= session.plan(dims=load.DIMS).total_bytes < plan.total_bytes
+    result = server.infer(message(feed)).array(load.OUTPUT)
+    np.testing.assert_allclose(result, session.run(None, feed)[0], rtol=0, atol=1e-5)
+
+
 def test_a_request_that_can_never_fit_gets_413_with_its_bytes(server, session):
-    reply = server.infer(message(tokens(9, 128)))
+    reply = server.infer(message(tokens(32, 128)))
     assert reply.status == 413
-    assert reply.json()["needed_bytes"] == session.plan(tokens(9, 128)).total_bytes
+    assert reply.json()["needed_bytes"] == session.plan(tokens(32, 128)).minimum_bytes
     assert reply.json()["limit_bytes"] == session.plan(dims=load.DIMS).total_bytes
 
 

@@ -53,9 +53,12 @@ def test_ray_places_as_many_replicas_as_the_memory_holds(setting):
     (expected,) = tenon.InferenceSession(MINILM).run(None, tokens(8, 128))
     np.testing.assert_array_equal(handle.run.remote(None, tokens(8, 128)).result()[0], expected)
     with pytest.raises(tenon.MemoryLimitError) as caught:
-        handle.run.remote(None, tokens(9, 128)).result()
+        handle.run.remote(None, tokens(32, 128)).result()
     assert caught.value.needed_bytes > caught.value.available_bytes > 0
-    assert caught.value.largest_batch == 8
+    largest = caught.value.largest_batch
+    assert len(handle.run.remote(None, tokens(largest, 128)).result()[0]) == largest >= 8
+    with pytest.raises(tenon.MemoryLimitError):
+        handle.run.remote(None, tokens(largest + 1, 128)).result()
 
 
 def test_a_minute_of_mixed_requests(setting):
