@@ -229,7 +229,9 @@ class Painter {
       context.moveTo(layout.left, y);
       context.lineTo(layout.right, y);
       context.stroke();
-      this.#text('accent', 'lower bound', layout.right - 4, y - 7, 'right');
+      // Just above the map lie the brackets of sliced regions.
+      const {top} = layout.addresses;
+      this.#text('accent', 'lower bound', layout.right - 4, y - 7 < top ? top - 14 : y - 7, 'right');
     }
     if (peakStep < layout.from || peakStep > layout.to) return;
     const x = Math.floor(layout.x(peakStep + 0.5)) + 0.5;
