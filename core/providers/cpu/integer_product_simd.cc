@@ -124,119 +124,129 @@ void Pack(const ByteMatrix& matrix, int64_t first_row, std::byte* panel) {
   }
 }
 
-// How to get one tap of 16 windows out of a plane: as a few loads of 16 bytes, each shuffled into
-// its lanes. That serves any stride and dilation, and rows of any width.
-class TapShuffles {
+// The windows of 16 consecutive outputs, one in each lane. A tap of them all is a few loads of 16
+// bytes, each shuffled into its lanes, which serves any stride and dilation and rows of any width.
+// The loads are grouped once, for the windows' corners, and every tap shifts them.
+//
+// Positions are unsigned: those on padding wrap round, and so fail one comparison.
+class ByteWindows {
  public:
-  static constexpr int64_t kBytes = 16;
-  using Offsets = std::array<int64_t, kBytes>;  // In a plane; negative on padding.
+  static constexpr int64_t kCount = 16;
 
-  TapShuffles(int64_t plane_size, uint8_t zero) : plane_size_(plane_size), zero_(zero) {}
-
-  void Plan(const Offsets& offsets) {
-    if (!MoveTo(offsets)) PlanAnew(offsets);
-    offsets_ = offsets;
+  // Lanes past the last output repeat it.
+  ByteWindows(const Window& window, IndexRange outputs) : window_(window) {
+    auto position = window.Coordinates(outputs.begin);
+    for (int64_t lane = 0; lane < kCount; ++lane) {
+      uint64_t offset = 0;
+      for (int i = 0; i < kMaxWindowRank; ++i) {
+        corners_[i][lane] = window.axes[i].InputAt(position[i], 0);
+        offset = offset * window.axes[i].input + corners_[i][lane];
+      }
+      if (loads_ == 0 || offset - starts_[loads_ - 1] >= kCount) {
+        starts_[loads_] = offset;
+        picks_[loads_++].fill(kNoByte);
+      }
+      picks_[loads_ - 1][lane] = offset - starts_[loads_ - 1];
+      if (lane + 1 >= outputs.size()) continue;
+      for (int i = kMaxWindowRank - 1; ++position[i] == window.axes[i].output; --i) position[i] = 0;
+    }
   }
 
-  template <typename Part>
-  HWY_INLINE void Gather(const BytePlanes& planes, Part part, uint8_t* out,
-                         int64_t out_stride) const {
-    const int count = count_;
-    const int64_t plane_size = plane_size_;
-    const uint8_t* plane = planes.data;
-    for (int64_t left = planes.channels; left > 0; --left, plane += plane_size, out += out_stride) {
-      auto bytes = hn::LoadU(d128, padding_.data());
-      for (int i = 0; i < count; ++i) {
-        bytes = hn::Or(bytes, hn::TableLookupBytesOr0(part.Load(d128, plane + starts_[i]),
-                                                      hn::LoadU(d128, picks_[i].data())));
+  // Calls `body(shift, inside)` for each tap in order, with its offset from the corners and the
+  // lanes in which it falls on the input.
+  template <typename Body>
+  HWY_INLINE void ForEachTap(const Body& body) const {
+    const auto [depth, height, width] = window_.axes;
+    for (int64_t i = 0; i < depth.kernel; ++i) {
+      const uint64_t z = i * depth.dilation;
+      const uint64_t in_slice = LanesInside(0, z);
+      for (int64_t j = 0; j < height.kernel; ++j) {
+        const uint64_t y = j * height.dilation;
+        const uint64_t in_row = in_slice & LanesInside(1, y);
+        for (int64_t k = 0; k < width.kernel; ++k) {
+          const uint64_t x = k * width.dilation;
+          const uint64_t inside = in_row & LanesInside(2, x);
+          body((z * height.input + y) * width.input + x,
+               hn::LoadMaskBits(d128, reinterpret_cast<const uint8_t*>(&inside)));
+        }
       }
-      hn::StoreU(bytes, d128, out);
     }
+  }
+
+  // Writes one tap of each plane. `part` is what can be loaded from a plane at once.
+  template <typename Part>
+  HWY_INLINE void Gather(const BytePlanes& planes, uint64_t shift, hn::Mask<decltype(d128)> inside,
+                         Part part, uint8_t* out, int64_t out_stride) const {
+    const int64_t plane_size = window_.input_size();
+    int64_t starts[kCount] = {};
+    hn::Vec<decltype(d128)> picks[kCount];
+    for (int i = 0; i < loads_; ++i) {
+      // A load that would leave the plane is moved into it, and loses only lanes on padding.
+      const uint64_t wanted = starts_[i] + shift;
+      starts[i] = std::clamp<int64_t>(wanted, 0, std::max<int64_t>(plane_size - kCount, 0));
+      const auto pick = hn::LoadU(d128, picks_[i].data());
+      const auto none = hn::Set(d128, kNoByte);
+      picks[i] = hn::IfThenElse(hn::And(inside, hn::Ne(pick, none)),
+                                hn::Add(pick, hn::Set(d128, wanted - starts[i])), none);
+    }
+    const auto padding = hn::IfThenZeroElse(inside, hn::Set(d128, planes.padding));
+    const auto gather = [&](int loads) HWY_ATTR {
+      const uint8_t* plane = planes.data;
+      for (int64_t left = planes.channels; left > 0; --left) {
+        auto bytes = padding;
+        for (int i = 0; i < loads; ++i) {
+          const auto loaded = part.Load(d128, plane + starts[i]);
+          bytes = hn::Or(bytes, hn::TableLookupBytesOr0(loaded, picks[i]));
+        }
+        hn::StoreU(bytes, d128, out);
+        plane += plane_size;
+        out += out_stride;
+      }
+    };
+    // Where padding keeps the width, one load serves even lanes of several rows.
+    loads_ == 1 ? gather(1) : gather(loads_);
   }
 
  private:
   static constexpr uint8_t kNoByte = 0x80;
+  using Positions = std::array<uint64_t, kCount>;
 
-  // Away from the edges, each tap is the last one shifted.
-  bool MoveTo(const Offsets& offsets) {
-    const int64_t shift = offsets[0] - offsets_[0];
-    int64_t misfit = 0;
-    for (int64_t lane = 0; lane < kBytes; ++lane) {
-      misfit |= (offsets[lane] - offsets_[lane] - shift) | ((offsets[lane] | offsets_[lane]) >> 63);
+  // A bit for each lane that is on the input at this distance from its corner.
+  HWY_INLINE uint64_t LanesInside(int axis, uint64_t distance) const {
+    const hn::ScalableTag<uint64_t> d64;
+    const auto size = hn::Set(d64, window_.axes[axis].input);
+    uint64_t bits = 0;
+    for (size_t lane = 0; lane < kCount; lane += hn::MaxLanes(d64)) {
+      const auto at = hn::Add(hn::LoadU(d64, &corners_[axis][lane]), hn::Set(d64, distance));
+      bits |= hn::BitsFromMask(d64, hn::Lt(at, size)) << lane;
     }
-    for (int64_t& start : std::span(starts_).first(count_)) {
-      start += shift;
-      if (start < 0 || start + kBytes > plane_size_) return false;
-    }
-    return misfit == 0;
+    return bits;
   }
 
-  void PlanAnew(const Offsets& offsets) {
-    int count = 0;
-    int64_t start = -kBytes;
-    for (int64_t lane = 0; lane < kBytes; ++lane) {
-      const int64_t offset = offsets[lane];
-      padding_[lane] = offset < 0 ? zero_ : 0;
-      if (offset < 0) continue;
-      // Offsets rise, except where the windows of two rows or slices overlap.
-      if (offset < start || offset >= start + kBytes) {
-        starts_[count] = start = std::max<int64_t>(std::min(offset, plane_size_ - kBytes), 0);
-        picks_[count++].fill(kNoByte);
-      }
-      picks_[count - 1][lane] = offset - start;
-    }
-    count_ = count;
-  }
-
-  int64_t plane_size_;
-  uint8_t zero_;
-  Offsets offsets_ = {-1};
-  int count_ = 0;
-  Offsets starts_;
-  std::array<std::array<uint8_t, kBytes>, kBytes> picks_;
-  std::array<uint8_t, kBytes> padding_;
+  const Window& window_;
+  std::array<Positions, kMaxWindowRank> corners_;
+  int loads_ = 0;
+  Positions starts_;  // Of the loads, as offsets in a plane.
+  std::array<std::array<uint8_t, kCount>, kCount> picks_;
 };
 
-void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange outputs,
-                   uint8_t* patches) {
-  constexpr int64_t kBytes = TapShuffles::kBytes;
-  const auto& [depth, height, width] = window.axes;
+HWY_FLATTEN void GatherPatches(const Window& window, const BytePlanes& planes, IndexRange outputs,
+                               uint8_t* patches) {
+  constexpr int64_t kCount = ByteWindows::kCount;
   const int64_t plane_size = window.input_size();
   const int64_t stride = window.taps() * PatchStride(kPanelWidth);
-  const auto is_inside = [](int64_t position, const WindowAxis& axis) {
-    return static_cast<uint64_t>(position) < static_cast<uint64_t>(axis.input);
-  };
-  for (int64_t first = outputs.begin; first < outputs.end; first += kBytes, patches += kBytes) {
-    std::array<std::array<int64_t, kMaxWindowRank>, kBytes> positions;
-    for (int64_t lane = 0; lane < kBytes; ++lane) {
-      positions[lane] = window.Coordinates(std::min(first + lane, outputs.end - 1));
-    }
-    TapShuffles shuffles(plane_size, planes.padding);
+  for (int64_t first = outputs.begin; first < outputs.end; first += kCount, patches += kCount) {
+    const ByteWindows windows(window, {first, outputs.end});
     uint8_t* out = patches;
-    for (int64_t row_tap = 0; row_tap < depth.kernel * height.kernel; ++row_tap) {
-      const int64_t z_tap = row_tap / height.kernel;
-      const int64_t y_tap = row_tap % height.kernel;
-      TapShuffles::Offsets rows;
-      for (int64_t lane = 0; lane < kBytes; ++lane) {
-        const int64_t z = depth.InputAt(positions[lane][0], z_tap);
-        const int64_t y = height.InputAt(positions[lane][1], y_tap);
-        const bool inside = is_inside(z, depth) && is_inside(y, height);
-        rows[lane] = inside ? (z * height.input + y) * width.input : -1;
+    windows.ForEachTap([&](uint64_t shift, auto inside) HWY_ATTR {
+      if (plane_size >= kCount) {
+        windows.Gather(planes, shift, inside, WholeVector(), out, stride);
+      } else {
+        windows.Gather(planes, shift, inside, FirstLanes{static_cast<size_t>(plane_size)}, out,
+                       stride);
       }
-      for (int64_t x_tap = 0; x_tap < width.kernel; ++x_tap, out += PatchStride(kPanelWidth)) {
-        TapShuffles::Offsets offsets;
-        for (int64_t lane = 0; lane < kBytes; ++lane) {
-          const int64_t x = width.InputAt(positions[lane][2], x_tap);
-          offsets[lane] = rows[lane] >= 0 && is_inside(x, width) ? rows[lane] + x : -1;
-        }
-        shuffles.Plan(offsets);
-        if (plane_size >= kBytes) {
-          shuffles.Gather(planes, WholeVector(), out, stride);
-        } else {
-          shuffles.Gather(planes, FirstLanes{static_cast<size_t>(plane_size)}, out, stride);
-        }
-      }
-    }
+      out += PatchStride(kPanelWidth);
+    });
   }
 }
 
