@@ -105,7 +105,7 @@ def step_lines(rows: dict[str, Row]) -> list[str]:
         for step in row["steps"]:
             compute = step["flops_per_second"] / limits["flops_per_second"]
             bandwidth = step["bytes_per_second"] / limits["bytes_per_second"]
-            figures = [f"{share:.0%}" for share in (step["share"], compute, bandwidth)]
+            figures = [f"{step['share']:.0%}", f"{compute:.0%}" * (compute > 0), f"{bandwidth:.0%}"]
             lines.append(format_row([name * (step is row["steps"][0]), step["name"], *figures]))
     return lines
 
@@ -124,7 +124,8 @@ def limit_lines(rows: Iterable[Row]) -> list[str]:
     for (threads, instructions), group in sorted(groups.items()):
         peak = billions([limits["flops_per_second"] for limits in group])
         bandwidth = billions([limits["bytes_per_second"] for limits in group])
-        lines.append(format_row([str(threads), instructions, peak, bandwidth]))
+        name = instructions.replace("AVX3", "AVX-512")  # The first is Highway's name for it.
+        lines.append(format_row([str(threads), name, peak, bandwidth]))
     return lines
 
 

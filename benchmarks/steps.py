@@ -11,12 +11,12 @@ from benchmarks.compare import output_of
 from benchmarks.results import Step
 from benchmarks.workloads import PERF_TEST
 
-RUNS = 2
+RUNS = 10  # Enough that a cold start does not make the first step look costly.
 SHOWN = 3
 
 
 def operations(operator: str, inputs: list[list[int]], output: list[int]) -> int:
-    """Two for each multiplication and addition of a product."""
+    """Two for each multiplication and addition of a product, where the profile shows its size."""
     if operator.endswith(("MatMul", "Gemm")):
         return 2 * prod(output) * inputs[0][-1]
     if operator.endswith("Conv"):

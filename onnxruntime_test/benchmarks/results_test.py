@@ -42,6 +42,12 @@ def test_a_row_gives_ratios_and_shares():
     assert results.step_lines({"Net": row()})[2:] == ["| Net | Conv | 50% | 80% | 5% |"]
 
 
+def test_a_step_whose_operations_are_not_counted_has_no_share_of_the_peak():
+    uncounted = row()
+    uncounted["steps"][0]["flops_per_second"] = 0
+    assert results.step_lines({"Net": uncounted})[2:] == ["| Net | Conv | 50% |  | 5% |"]
+
+
 def test_a_new_row_keeps_the_others_in_order_and_drops_the_retired():
     rows = {"c": row("old"), "retired": row("old"), "b": row("old")}
     merged = results.with_row(rows, "b", row("new"), ["a", "b", "c"])
